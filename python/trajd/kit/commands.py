@@ -69,7 +69,7 @@ def plot_replay(arguments: Namespace) -> None:
 
 
 def train_starter(arguments: Namespace) -> None:
-    from trajd.training.train import train, validate
+    from trajd.starter.recipe import train, validate
 
     checkpoint = arguments.checkpoint or arguments.output.with_name(f"{arguments.output.name}.resume")
     model = train(arguments.output, checkpoint, arguments.seed, arguments.steps)

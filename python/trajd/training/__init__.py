@@ -1,1 +1,1 @@
-"""The recipe that trains the starter model, a small QCNet, on simulated traffic."""
+"""Training a QCNet on recorded drives."""

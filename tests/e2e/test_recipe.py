@@ -11,10 +11,10 @@ from trajd.data.files import InputError
 from trajd.data.tracks import Tracks
 from trajd.qcnet.polygons import Polygons
 from trajd.simulator.simulation import simulate
-from trajd.training import train as recipe
-from trajd.training.batches import make_batch
-from trajd.training.loss import batch_loss
-from trajd.training.network import STARTER, TrainingNetwork
+from trajd.starter import recipe
+from trajd.starter.batches import make_batch
+from trajd.starter.loss import batch_loss
+from trajd.starter.network import STARTER, TrainingNetwork
 from trajd.training.soap import Soap
 
 pytestmark = pytest.mark.torch

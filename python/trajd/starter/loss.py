@@ -5,7 +5,7 @@ from torch import Tensor
 
 from trajd.qcnet.network import Modes
 from trajd.simulator.motion import FUTURE_STRIDE
-from trajd.training.batches import Batch
+from trajd.starter.batches import Batch
 
 _EVERY = 3  # of a future's points; the modes are smooth, so the rest add nothing
 _DYNAMICS_UNITS = torch.tensor([4.0, 0.8, 0.15])

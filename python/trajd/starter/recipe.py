@@ -15,9 +15,9 @@ from trajd.geometry import rotate
 from trajd.qcnet.tuning import keep_freed_memory
 from trajd.simulator.motion import FUTURE_POINTS, FUTURE_STRIDE, STEP_S
 from trajd.simulator.simulation import simulate
-from trajd.training.batches import make_batch
-from trajd.training.loss import batch_loss
-from trajd.training.network import STARTER, TrainingNetwork
+from trajd.starter.batches import make_batch
+from trajd.starter.loss import batch_loss
+from trajd.starter.network import STARTER, TrainingNetwork
 from trajd.training.soap import Soap
 
 NOTICE = "A starter model, trained only on simulated traffic: not for driving."
