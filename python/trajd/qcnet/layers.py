@@ -37,6 +37,7 @@ class Fourier(nn.Module):
     def forward(self, values: Tensor | None, *extra: Tensor) -> Tensor:
         parts = list(extra)
         if values is not None:
+            values = values.to(self.freqs.weight.dtype)  # a graph holds float32, also for a network in float64
             for value, freqs, mlp in zip(torch.split(values, 1, dim=-1), self.freqs.weight, self.mlps, strict=True):
                 phase = value * (2 * math.pi * freqs)
                 parts.append(mlp(torch.cat([phase.cos(), phase.sin(), value], dim=-1)))

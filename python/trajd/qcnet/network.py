@@ -173,7 +173,7 @@ class Decoder(nn.Module):
 
 def _wrap(angle: Tensor) -> Tensor:
     wrapped = (angle.double() + math.pi) % (2 * math.pi) - math.pi
-    return torch.where(wrapped > math.pi - 1e-6, wrapped - 2 * math.pi, wrapped).float()
+    return torch.where(wrapped > math.pi - 1e-6, wrapped - 2 * math.pi, wrapped).to(angle.dtype)
 
 
 class QCNet(nn.Module):
