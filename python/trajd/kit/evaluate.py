@@ -1,7 +1,7 @@
 """Scores a daemon on a folder of Argoverse 2 scenarios."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -18,15 +18,14 @@ from trajd.data.argoverse import (
     BENCHMARK_STEP,
     FOCAL,
     FUTURE_STEPS,
-    MAP_FILE,
     SCORED,
     STEP_NS,
-    TRACKS_FILE,
     read_scenario,
 )
 from trajd.data.files import InputError, note
 from trajd.data.metrics import constant_velocity, fan, score
 from trajd.data.scene import Scene
+from trajd.data.sources import find_sources
 from trajd.data.tracks import Tracks
 from trajd.geometry import length
 
@@ -61,27 +60,10 @@ class Outcome:
     without_future: int = 0
 
 
-def find_scenarios(folder: Path) -> Iterator[Path]:
-    """Every folder with a scenario's file. A folder with no subfolders counts too, so that an empty one is reported."""
-    inner = sorted(each for each in folder.iterdir() if each.is_dir() and not each.name.startswith((".", "__")))
-    is_scenario = _has_files(folder)
-    if is_scenario or not inner:
-        yield folder
-    for each in filter(_has_files, inner) if is_scenario else inner:
-        try:
-            yield from find_scenarios(each)
-        except OSError:  # Reading it as a scenario reports that.
-            yield each
-
-
-def _has_files(folder: Path) -> bool:
-    return any(folder.glob(TRACKS_FILE)) or any(folder.glob(MAP_FILE))
-
-
 def evaluate(
     dataset: Path, connect: Callable[..., Client], sessions: int, with_map: bool, for_submission: bool
 ) -> tuple[pb.Welcome, Outcome]:
-    folders = list(find_scenarios(dataset))
+    folders = [source.paths[0] for source in find_sources([dataset])]
     idle: SimpleQueue[Client] = SimpleQueue()
 
     def run(folder: Path) -> Outcome:

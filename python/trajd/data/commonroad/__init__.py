@@ -1,0 +1,1 @@
+"""Reads CommonRoad scenarios in XML."""
