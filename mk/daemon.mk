@@ -3,7 +3,7 @@
 PACKAGES_daemon := libmicrohttpd-dev
 
 # Everything in the daemon that is above the core library.
-SERVER_SOURCES := $(filter-out $(CORE_SOURCES),$(wildcard daemon/*/*.c daemon/*/*/*.c))
+SERVER_SOURCES := $(filter-out $(CORE_SOURCES) daemon/offline/%,$(wildcard daemon/*/*.c daemon/*/*/*.c))
 SERVER := $(BUILD)/lib/libserver.a
 DAEMON_OBJECTS := $(call objects,daemon/main.c) $(SERVER)
 DAEMON_LIBS := -luv -lprotobuf-c -lmicrohttpd $(CORE_LIBS)
@@ -21,6 +21,17 @@ $(BUILD)/bin/trajd: $(DAEMON_OBJECTS) $(CORE) $(RELINK) | $(BUILD)/share/trajd/s
 $(BUILD)/share/trajd/starter.safetensors:
 	@mkdir -p $(@D)
 	@ln -sfr config/starter.safetensors $@
+
+# The daemon's handling of input as a library, through which trajkit sees data as the model does.
+SCENE_SHARED := $(BUILD)/lib/libtrajd-scene.so.1
+SCENE_SOURCES := $(wildcard daemon/offline/*.c daemon/scene/*.c daemon/scene/*/*.c) daemon/wire/request.c \
+                 daemon/wire/pool.c kernels/grid.c $(addprefix base/,arena.c length_prefix.c sort.c text.c yield.c)
+SCENE_SHARED_FLAGS := -shared -Wl,-soname,$(notdir $(SCENE_SHARED)) -Wl,--version-script=daemon/offline/exports.map
+PROGRAMS += $(SCENE_SHARED)
+$(SCENE_SHARED): $(call objects,$(SCENE_SOURCES)) $(PROTO_OBJECT) daemon/offline/exports.map $(RELINK)
+	$(call link,$(SCENE_SHARED_FLAGS) -lprotobuf-c -lm)
+
+$(TRAJKIT): | $(SCENE_SHARED)
 
 # ---- Tests ----
 

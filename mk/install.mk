@@ -6,7 +6,7 @@ SYSCONFDIR ?= $(if $(filter /usr /usr/,$(PREFIX)),,$(PREFIX))/etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
 
 INSTALL_BUILT := $(BUILD)/bin/trajd $(TRAJCTL) $(LIBTRAJD_SHARED) $(LIBTRAJD_STATIC) $(CUDA_LIBRARY)
-INSTALL_BUILT += $(LANELET2_SHARED) $(LANELET2_STATIC)
+INSTALL_BUILT += $(LANELET2_SHARED) $(LANELET2_STATIC) $(SCENE_SHARED)
 UNITS := $(wildcard systemd/*.service systemd/*.socket)
 ifeq ($(ROS2),yes)
 INSTALL_BUILT += $(TRAJD_ROS2)
@@ -34,7 +34,7 @@ install: $(INSTALL_BUILT)
 	@sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LIBTRAJD_LIBS)|' \
 	    packaging/trajd.pc.in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/trajd.pc'
 	@$(call put,644,$(LANELET2_HEADER),$(PREFIX)/include)
-	@$(call put,644,$(LANELET2_SHARED) $(LANELET2_STATIC),$(LIBDIR))
+	@$(call put,644,$(LANELET2_SHARED) $(LANELET2_STATIC) $(SCENE_SHARED),$(LIBDIR))
 	@ln -sf $(LANELET2_SONAME) '$(DESTDIR)$(LIBDIR)/$(notdir $(LANELET2_LINK))'
 	@sed -e 's|@PREFIX@|$(PREFIX)|; s|@LIBDIR@|$(LIBDIR)|; s|@VERSION@|$(VERSION)|; s|@LIBS@|$(LANELET2_STATIC_LIBS)|' \
 	    packaging/trajd-lanelet2.pc.in | install -D -m 644 /dev/stdin '$(DESTDIR)$(LIBDIR)/pkgconfig/trajd-lanelet2.pc'
@@ -54,7 +54,7 @@ uninstall:
 	@rm -f $(foreach file,$(addprefix $(PREFIX)/,bin/trajd bin/trajctl bin/trajd-ros2 include/trajd.h lib/sysusers.d/trajd.conf) \
 	    $(addprefix $(LIBDIR)/,pkgconfig/trajd.pc $(notdir $(LIBTRAJD_SHARED) $(LIBTRAJD_STATIC) $(LIBTRAJD_LINK))) \
 	    $(PREFIX)/include/$(notdir $(LANELET2_HEADER)) $(LIBDIR)/pkgconfig/trajd-lanelet2.pc \
-	    $(addprefix $(LIBDIR)/,$(notdir $(LANELET2_SHARED) $(LANELET2_STATIC) $(LANELET2_LINK))) \
+	    $(addprefix $(LIBDIR)/,$(notdir $(LANELET2_SHARED) $(LANELET2_STATIC) $(LANELET2_LINK) $(SCENE_SHARED))) \
 	    $(addprefix $(UNITDIR)/,$(notdir $(UNITS))) \
 	    $(foreach page,$(MAN_PAGES),$(call man_folder,$(page))/$(notdir $(page))),'$(DESTDIR)$(file)')
 

@@ -93,7 +93,7 @@ format-python: $(call python_extra,lint)
 
 # OpenMP gets one thread, because its idle threads spin and would starve the daemons.
 pytest = OMP_NUM_THREADS=1 TRAJD_BUILD=$(BUILD) TRAJD_FIXTURES=$(COMMON)/fixtures $(PYTHON) -m pytest -q $(PYTEST_FLAGS)
-E2E := $(BUILD)/bin/trajd $(MODEL_STANDARD) $(MODEL_ODD) $(JUNCTION) $(call python_extra,test)
+E2E := $(BUILD)/bin/trajd $(BUILD)/lib/libtrajd-scene.so.1 $(MODEL_STANDARD) $(MODEL_ODD) $(JUNCTION) $(call python_extra,test)
 
 # The metrics are checked against the benchmark's own package, which conftest.py finds in this folder. The tests use
 # only pure Python modules of it, so they need few of its dependencies, and its wheel for 3.12 serves every Python.

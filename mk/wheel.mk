@@ -6,8 +6,9 @@ NATIVE_PREFIX ?= $(WHEEL_WORK)/native
 WHEEL_WORK := $(BUILD)/wheel
 
 .PHONY: native-daemon native-lanelet2
-native-daemon: $(BUILD)/bin/trajd
+native-daemon: $(BUILD)/bin/trajd $(SCENE_SHARED)
 	@install -D -s -t '$(NATIVE_PREFIX)/bin' $<
+	@install -D -s -t '$(NATIVE_PREFIX)/lib' $(SCENE_SHARED)
 	@install -D -m 644 -t '$(NATIVE_PREFIX)/share/trajd' config/starter.safetensors
 
 native-lanelet2: $(LANELET2_SHARED)
@@ -18,7 +19,7 @@ native-lanelet2: $(LANELET2_SHARED)
 WHEEL_FOLDER := $(BUILD)/dist
 
 .PHONY: wheel
-wheel: $(BUILD)/bin/trajd $(LANELET2_SHARED) $(call python_extra,wheel)
+wheel: $(BUILD)/bin/trajd $(SCENE_SHARED) $(LANELET2_SHARED) $(call python_extra,wheel)
 	@rm -rf $(WHEEL_WORK) $(WHEEL_FOLDER)
 	@$(MAKE) native-daemon native-lanelet2
 	@TRAJD_NATIVE=$(abspath $(NATIVE_PREFIX)) $(PYTHON) -m hatchling build --target wheel --directory $(WHEEL_WORK)/plain \

@@ -45,10 +45,10 @@ def _remedy(part: str) -> str:
     return note.read_text().strip() if note.is_file() else "build trajd with make, or install it"
 
 
-def load_library(soname: str) -> ctypes.CDLL:
+def load_library(soname: str, part: str = "lanelet2") -> ctypes.CDLL:
     """Loads a shared library from one of the prefixes, or else from where the system's loader looks."""
     path = next((path for prefix in prefixes() if (path := prefix / "lib" / soname).is_file()), soname)
     try:
         return ctypes.CDLL(str(path))
     except OSError as error:
-        raise NotInstalled(f"cannot load {soname}: {_remedy('lanelet2')} ({error})") from None
+        raise NotInstalled(f"cannot load {soname}: {_remedy(part)} ({error})") from None

@@ -22,6 +22,7 @@ class Tracks:
     position: Floats  # [tracks][steps][2]
     heading: Floats  # [tracks][steps]
     velocity: Floats  # [tracks][steps][2]
+    is_live: bool = False  # then a state with none one step before it is read too, as if it had moved at its velocity
 
     @staticmethod
     def of(states: States, step_ns: int, steps: int) -> "Tracks":

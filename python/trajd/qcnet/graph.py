@@ -14,6 +14,7 @@ from trajd.geometry import polar, polar_velocity, wrap
 from trajd.qcnet.polygons import Polygons
 
 MAX_NEIGHBOURS = 300
+_BLOCK_PAIRS = 1 << 16  # distances that a search holds at a time
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,9 +79,11 @@ def build_graph(
     worlds = np.zeros(len(tracks.ids), dtype=np.int64) if worlds is None else worlds
     poses = np.dstack([tracks.position, tracks.heading])[:, ::-1][:, : hyper.window_steps]  # [tracks][age][3]
     present = tracks.present[:, ::-1][:, : hyper.window_steps]
-    age, track = np.nonzero((present[:, :-1] & present[:, 1:]).T)
+    age, track = np.nonzero((present[:, :-1] & (present[:, 1:] | tracks.is_live)).T)
     states = poses[track, age]
-    moved = polar(states[:, :2] - poses[track, age + 1, :2], states[:, 2])
+    assumed = tracks.velocity[track, -1 - age] * hyper.step_seconds
+    displacement = np.where(present[track, age + 1, None], states[:, :2] - poses[track, age + 1, :2], assumed)
+    moved = polar(displacement, states[:, 2])
     velocity = polar_velocity(tracks.velocity[track, -1 - age], states[:, 2])
     state_at = np.full((len(poses), hyper.window_steps), -1)
     state_at[track, age] = np.arange(len(age))
@@ -143,11 +146,15 @@ def _edges(sources: Floats, receivers: Floats, source: Ints, receiver: Ints, *mo
 
 def _nearest(sources: Floats, receivers: Floats, radius_m: float, cap: int, allowed: Bools | bool = True) -> Bools:
     """[receivers][sources]: the nearest `cap` within the radius. The earlier source wins a tie."""
-    squared = (receivers[:, None, 0] - sources[:, 0]) ** 2 + (receivers[:, None, 1] - sources[:, 1]) ** 2
-    within: Bools = (squared < radius_m**2) & allowed
-    for row in np.nonzero(within.sum(axis=1) > cap)[0]:
-        within[row, np.where(within[row], squared[row], np.inf).argsort(kind="stable")[cap:]] = False
-    return within
+    nearest = np.full((len(receivers), len(sources)), allowed)
+    rows = max(_BLOCK_PAIRS // max(len(sources), 1), 1)
+    for first in range(0, len(receivers), rows):
+        block, within = receivers[first : first + rows], nearest[first : first + rows]
+        squared = (block[:, None, 0] - sources[:, 0]) ** 2 + (block[:, None, 1] - sources[:, 1]) ** 2
+        within &= squared < radius_m**2
+        for row in np.nonzero(within.sum(axis=1) > cap)[0]:
+            within[row, np.where(within[row], squared[row], np.inf).argsort(kind="stable")[cap:]] = False
+    return nearest
 
 
 def _polygon_edges(polygons: Polygons, radius_m: float, cap: int) -> tuple[Edges, Tensor]:

@@ -91,6 +91,7 @@ class Modes:
     logit: Tensor  # [agents][modes]
     heading: Tensor | None  # [agents][modes][future]
     concentration: Tensor | None  # [agents][modes][future]
+    proposed_heading: Tensor | None = None  # [agents][modes][future]
 
 
 class Decoder(nn.Module):
@@ -155,9 +156,10 @@ class Decoder(nn.Module):
         proposal = torch.cat(moves, dim=2).cumsum(dim=2)
 
         points = anchor = proposal.detach()
-        heading = concentration = None
+        heading = proposed_heading = concentration = None
         if self.hyper.output_head:
-            heading = torch.cat(turns, dim=2).cumsum(dim=2).detach()
+            proposed_heading = torch.cat(turns, dim=2).cumsum(dim=2)
+            heading = proposed_heading.detach()
             points = torch.cat([anchor, _wrap(heading)[..., None]], dim=-1)
         inputs = self.y_emb(points[:, :, -self.gru_steps :].flatten(0, 2)).unflatten(0, (-1, self.gru_steps))
         _, summary = self.traj_emb(inputs, self.traj_emb_h0.repeat(1, len(inputs), 1))
@@ -168,7 +170,7 @@ class Decoder(nn.Module):
             concentration = 1 / (elu(self.to_conc_refine_head(m)) + 1.02)
         position = anchor + self.to_loc_refine_pos(m).view_as(anchor)
         scale = elu(self.to_scale_refine_pos(m)).view_as(anchor) + 1.1
-        return Modes(proposal, position, scale, self.to_pi(m)[..., 0], heading, concentration)
+        return Modes(proposal, position, scale, self.to_pi(m)[..., 0], heading, concentration, proposed_heading)
 
 
 def _wrap(angle: Tensor) -> Tensor:

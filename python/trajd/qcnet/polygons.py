@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trajd.arrays import Bools, Floats, Ints
+from trajd.data.model_input import BuiltMap
 from trajd.geometry import direction, length
 from trajd.maps import Lane, Map
 from trajd.names import LANE_MARKS, LANE_TYPES
@@ -45,6 +46,17 @@ class Polygons:
             np.concatenate([part.point_kinds + np.array([first, 0, 0]) for part, first in placed]),
             np.concatenate([part.links + np.array([first, first, 0]) for part, first in placed]),
         )
+
+    @staticmethod
+    def of_built(built: BuiltMap) -> "Polygons":
+        """From a map that the daemon's own code has built."""
+        line = np.repeat(np.arange(built.vertex_counts.size), built.vertex_counts.ravel())
+        (first,) = np.nonzero(line[:-1] == line[1:])
+        segments, line = built.vertices[first + 1] - built.vertices[first], line[first]
+        points = np.column_stack([built.vertices[first], direction(segments), length(segments)])
+        point_kinds = np.column_stack([line // 3, built.marks.ravel()[line], line % 3])
+        poses = points[line.searchsorted(np.arange(2, built.vertex_counts.size, 3)), :3]
+        return Polygons(poses, built.kinds, points, point_kinds, built.links)
 
     @staticmethod
     def of(lane_map: Map) -> "Polygons":
