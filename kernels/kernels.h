@@ -94,7 +94,9 @@ typedef struct {
  *     branch(v) = sum over n < 4 of cubics[i][n] t^n
  *               + sum over the interval's kinks of ReLU(sum over n < 4 of cubic[n] t^n) second[unit]
  *
- * Any other v, NaN included, is computed from the definition. */
+ * A count of -2 or less means that the interval is split into -count equal pieces, whose rows start at
+ * `first`. The same then holds for s = first - count (s - i). Any other v, NaN included, is computed from the
+ * definition. */
 typedef struct {
     const float *frequency;  /* [bands] */
     const float *first;      /* [2 * bands + 1][width] */
@@ -103,8 +105,8 @@ typedef struct {
     const float *second; /* [width][width] */
     double start, scale;
     int32_t intervals;
-    const float *cubics;      /* [intervals][4][width] */
-    const k_span *kink_spans; /* [intervals], into `kinks` */
+    const float *cubics;      /* [rows][4][width]: the intervals, and then the pieces */
+    const k_span *kink_spans; /* [rows], into `kinks` */
     const k_kink *kinks;
 } k_branch;
 

@@ -66,8 +66,14 @@ DEVICE void sum_branches(const k_shape &shape, const k_embedding &embedding, con
         const k_branch &branch = embedding.branches[i];
         double s = (feature->value[i] - branch.start) * branch.scale;
         k_span kinks = s >= 0 && s < branch.intervals ? branch.kink_spans[(int)s] : k_span{0, -1};
+        int row = kinks.count >= 0 ? (int)s : 0;
+        if (kinks.count < -1) {
+            s = (s - floor(s)) * -kinks.count;
+            row = kinks.first + (int)s;
+            kinks = branch.kink_spans[row];
+        }
         if (kinks.count >= 0)
-            add_from_table(branch, (int)s, (float)(2 * (s - floor(s)) - 1), kinks, width, sum);
+            add_from_table(branch, row, (float)(2 * (s - floor(s)) - 1), kinks, width, sum);
         else
             add_directly(shape, branch, feature->value[i], sum);
     }

@@ -55,10 +55,15 @@ void random_attention(harness_t *h, k_attention pair[2]) {
     random_plain(h, hidden, inner, inner, BOTH(pair, edge_value));
 }
 
+static void copy_bytes(void *context, const void *to, const void *host, size_t bytes) {
+    (void)context;
+    memcpy((void *)to, host, bytes);
+}
+
 static void tabulate(harness_t *h, k_branch pair[2]) {
     const k_branch *host = &pair[HOST];
     k_branch *device = &pair[DEVICE];
-    int hidden = h->shape.hidden, width = h->shape.width, bands = h->shape.bands, used = 0, served = 0;
+    int hidden = h->shape.hidden, width = h->shape.width, bands = h->shape.bands;
     branch_weights_t weights = {hidden,
                                 width,
                                 bands,
@@ -71,22 +76,19 @@ static void tabulate(harness_t *h, k_branch pair[2]) {
     fourier_table_range_t range = {-TABLE_REACH / 2.0, TABLE_REACH};
     int intervals = device->intervals = fourier_table_intervals(host->frequency, bands, range);
     fourier_table_place(device, host->frequency, bands, range);
-    size_t cubic_bytes = (size_t)intervals * 4 * width * sizeof(float),
-           span_bytes = intervals * sizeof(k_span);
-    mirror_t cubics = harness_allocate(h, cubic_bytes), spans = harness_allocate(h, span_bytes);
-    mirror_t kinks = harness_allocate(h, (size_t)intervals * hidden * sizeof(k_kink));
-    for (int i = 0; i < intervals; i++) {
-        int count = i % 11 == 5 ? -1
-                                : fourier_table_fit(&weights, device, i, (float *)cubics.host + i * 4 * width,
-                                                    (k_kink *)kinks.host + used);
-        ((k_span *)spans.host)[i] = (k_span){used, count};
-        used += max_int(count, 0);
-        served += count >= 0;
-    }
-    ck_assert_int_gt(served, intervals / 2);
+    size_t rows = fourier_table_rows(intervals), cubic_bytes = rows * 4 * width * sizeof(float),
+           span_bytes = rows * sizeof(k_span),
+           kink_bytes = fourier_table_kink_capacity(intervals, hidden) * sizeof(k_kink);
+    mirror_t cubics = harness_allocate(h, cubic_bytes), spans = harness_allocate(h, span_bytes),
+             kinks = harness_allocate(h, kink_bytes);
+    k_branch table = *device;
+    table.cubics = cubics.host, table.kink_spans = spans.host, table.kinks = kinks.host;
+    ck_assert_double_gt(fourier_table_fill(&weights, &table, copy_bytes, NULL), 0.5);
+    for (size_t row = 5; row < rows; row += 11) /* as if these had failed their check */
+        ((k_span *)spans.host)[row].count = -1;
     harness_store(h, cubics, cubic_bytes);
     harness_store(h, spans, span_bytes);
-    harness_store(h, kinks, used * sizeof(k_kink));
+    harness_store(h, kinks, kink_bytes);
     device->cubics = cubics.device;
     device->kink_spans = spans.device;
     device->kinks = kinks.device;

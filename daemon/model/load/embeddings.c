@@ -90,25 +90,8 @@ bool embeddings_plan(fourier_table_plan_t *plan, const model_file_t *file, failu
     return !loader.failed;
 }
 
-/* Fits and stores a branch's table. Returns the fraction of its intervals that are usable. */
-static double store_table(loader_t *loader, const branch_weights_t *weights, const k_branch *branch) {
-    int width = weights->width,
-        kink_capacity = fourier_table_kink_capacity(branch->intervals, weights->hidden), used = 0, usable = 0;
-    for (int i = 0; i < branch->intervals; i++) {
-        float cubics[4 * K_MAX_WIDTH];
-        k_kink kinks[K_MAX_WIDTH];
-        k_span span = {used, fourier_table_fit(weights, branch, i, cubics, kinks)};
-        if (span.count > kink_capacity - used)
-            span.count = -1;
-        load_store(loader, branch->kink_spans + i, &span, sizeof span);
-        if (span.count < 0)
-            continue;
-        load_store(loader, branch->cubics + i * 4 * width, cubics, 4 * (size_t)width * sizeof *cubics);
-        load_store(loader, branch->kinks + used, kinks, (size_t)span.count * sizeof *kinks);
-        used += span.count;
-        usable++;
-    }
-    return (double)usable / branch->intervals;
+static void store_in_table(void *loader, const void *to, const void *host, size_t bytes) {
+    load_store(loader, to, host, bytes);
 }
 
 /* Adds the branch's last bias to `offset`. */
@@ -119,8 +102,8 @@ static k_branch load_branch(loader_t *loader, const char *prefix, const float *f
         fourier_features = 2 * bands + 1;
     k_branch branch = {.intervals = intervals, .norm = load_norm(loader, prefix, "1")};
     branch.frequency = ARENA_TAKE(loader->arena, float, bands);
-    branch.cubics = ARENA_TAKE(loader->arena, float, intervals * 4 * width);
-    branch.kink_spans = ARENA_TAKE(loader->arena, k_span, intervals);
+    branch.cubics = ARENA_TAKE(loader->arena, float, fourier_table_rows(intervals) * 4 * width);
+    branch.kink_spans = ARENA_TAKE(loader->arena, k_span, fourier_table_rows(intervals));
     branch.kinks = ARENA_TAKE(loader->arena, k_kink, fourier_table_kink_capacity(intervals, hidden));
     load_store(loader, branch.frequency, frequency, (size_t)bands * sizeof *frequency);
 
@@ -145,7 +128,7 @@ static k_branch load_branch(loader_t *loader, const char *prefix, const float *f
                                 frequency, first, first + fourier_features * width,
                                 gain,      shift, loader->scratch.draft};
     double fraction = fourier_table_place(&branch, frequency, bands, range);
-    coverage->covered += fraction * store_table(loader, &weights, &branch);
+    coverage->covered += fraction * fourier_table_fill(&weights, &branch, store_in_table, loader);
     coverage->branches++;
     return branch;
 }

@@ -1,17 +1,23 @@
 #include "model/load/fourier_tables.h"
 
+#include <float.h>
+
+#include "base/numbers.h"
 #include "kernels/geometry.h"
 
 /* With n intervals per period, a cubic through Chebyshev nodes approximates a sine to within (2 pi / n)^4 /
  * 3072. */
 static const double INTERVALS_PER_PERIOD = 16;
-/* The error that a fit may have, relative to the length of the hidden vector. */
-static const double TOLERANCE = 1e-5;
+/* Errors are relative to the length of the hidden vector. An interval with more than GOAL is split while
+ * there is room, and a fit with more than TOLERANCE is not used. At GOAL, forecasts are about as near to
+ * float64's as plain float32 arithmetic leaves them. */
+static const double GOAL = 1e-6, TOLERANCE = 1e-5;
 
 enum {
     /* Short ranges, such as angles, can afford more intervals than they need. Each then has fewer kinks. */
     MIN_INTERVALS = 64,
     MAX_INTERVALS = 2048,
+    MAX_PIECES = 8,
     NODES = 4,
 };
 
@@ -25,6 +31,10 @@ static double intervals_needed(const float *frequency, int bands, fourier_table_
 
 int fourier_table_intervals(const float *frequency, int bands, fourier_table_range_t range) {
     return (int)fmin(fmax(intervals_needed(frequency, bands, range), MIN_INTERVALS), MAX_INTERVALS);
+}
+
+int fourier_table_rows(int intervals) {
+    return intervals + intervals / 8 + 2 * MAX_PIECES;
 }
 
 /* A unit's ReLU switches on or off at most about twice per period of the highest frequency. */
@@ -79,30 +89,45 @@ static void fit_units(const branch_weights_t *weights, const k_branch *branch, i
     }
 }
 
-/* Checks a fit at the interval's ends and its middle, where the error of a Chebyshev fit peaks. */
-static bool fits(const branch_weights_t *weights, const k_branch *branch, int index, double cubic[][4]) {
-    double units[K_MAX_WIDTH];
+/* Measures a fit at the interval's ends and its middle, where the error of a Chebyshev fit peaks. */
+static double fit_error(const branch_weights_t *weights, const k_branch *branch, int index,
+                        double cubic[][4]) {
+    double units[K_MAX_WIDTH], worst = 0;
     for (int t = -1; t <= 1; t++) {
         evaluate(weights, branch, index, t, units);
-        double errors = 0, squares = 0;
+        double errors = 0, squares = DBL_MIN;
         for (int unit = 0; unit < weights->hidden; unit++) {
             const double *c = cubic[unit];
             double error = ((c[3] * t + c[2]) * t + c[1]) * t + c[0] - units[unit];
             errors += error * error;
             squares += units[unit] * units[unit];
         }
-        if (!(errors <= TOLERANCE * TOLERANCE * squares))
-            return false;
+        if (!(errors / squares <= worst))
+            worst = isnan(errors / squares) ? INFINITY : errors / squares;
     }
-    return true;
+    return sqrt(worst);
 }
 
-int fourier_table_fit(const branch_weights_t *weights, const k_branch *branch, int index, float *cubics,
-                      k_kink *kinks) {
-    double cubic[K_MAX_WIDTH][4], sums[4][K_MAX_WIDTH] = {0};
-    fit_units(weights, branch, index, cubic);
-    if (!fits(weights, branch, index, cubic))
-        return -1;
+typedef struct {
+    const branch_weights_t *weights;
+    const k_branch *branch;
+    fourier_table_store_t *store;
+    void *context;
+    int rows_used, kinks_used;
+    double cubic[K_MAX_WIDTH][4], error; /* the latest fit */
+} filling_t;
+
+/* Fits one piece of an interval that is split into `pieces`. */
+static void fit(filling_t *table, int interval, int piece, int pieces) {
+    k_branch finer = {.start = table->branch->start, .scale = table->branch->scale * pieces};
+    fit_units(table->weights, &finer, interval * pieces + piece, table->cubic);
+    table->error = fit_error(table->weights, &finer, interval * pieces + piece, table->cubic);
+}
+
+/* Puts the units that stay on through the second matrix, into cubics[4][width]. Returns the number of
+ * kinks. */
+static int fold_units(const branch_weights_t *weights, double cubic[][4], float *cubics, k_kink *kinks) {
+    double sums[4][K_MAX_WIDTH] = {0};
     int count = 0, width = weights->width;
     for (int unit = 0; unit < weights->hidden; unit++) {
         const double *c = cubic[unit];
@@ -117,4 +142,58 @@ int fourier_table_fit(const branch_weights_t *weights, const k_branch *branch, i
         for (int i = 0; i < width; i++)
             cubics[n * width + i] = (float)sums[n][i];
     return count;
+}
+
+/* Stores the latest fit as a row of the table. Returns whether the row is usable. */
+static bool store_row(filling_t *table, int row) {
+    const k_branch *branch = table->branch;
+    int width = table->weights->width;
+    float cubics[4 * K_MAX_WIDTH];
+    k_kink kinks[K_MAX_WIDTH];
+    k_span span = {table->kinks_used, -1};
+    if (table->error <= TOLERANCE)
+        span.count = fold_units(table->weights, table->cubic, cubics, kinks);
+    if (span.first + span.count > fourier_table_kink_capacity(branch->intervals, table->weights->hidden))
+        span.count = -1;
+    table->store(table->context, branch->kink_spans + row, &span, sizeof span);
+    if (span.count < 0)
+        return false;
+    table->store(table->context, branch->cubics + row * 4 * width, cubics,
+                 4 * (size_t)width * sizeof *cubics);
+    table->store(table->context, branch->kinks + span.first, kinks, (size_t)span.count * sizeof *kinks);
+    table->kinks_used += span.count;
+    return true;
+}
+
+/* Returns the fraction of the interval that is usable. */
+static double fill_interval(filling_t *table, int interval) {
+    fit(table, interval, 0, 1);
+    /* A cubic's error falls with the fourth power of the interval's length. */
+    int pieces = (int)fmin(ceil(pow(table->error / GOAL, 0.25)), MAX_PIECES), usable = 0;
+    pieces = min_int(pieces, fourier_table_rows(table->branch->intervals) - table->rows_used);
+    if (pieces < 2)
+        return store_row(table, interval);
+    k_span split = {table->rows_used, -pieces};
+    table->store(table->context, table->branch->kink_spans + interval, &split, sizeof split);
+    for (int piece = 0; piece < pieces; piece++) {
+        fit(table, interval, piece, pieces);
+        usable += store_row(table, table->rows_used++);
+    }
+    return (double)usable / pieces;
+}
+
+/* The intervals around 0 get the spare rows first. A standing agent has the same value there at each step, so
+ * its errors add up, where those of a moving one cancel. */
+double fourier_table_fill(const branch_weights_t *weights, const k_branch *branch,
+                          fourier_table_store_t *store, void *context) {
+    filling_t table = {weights, branch, store, context, .rows_used = branch->intervals};
+    int zero = min_int((int)(-branch->start * branch->scale), branch->intervals);
+    double usable = 0;
+    for (int above = zero, below = zero - 1; above < branch->intervals || below >= 0; above++, below--) {
+        if (above < branch->intervals)
+            usable += fill_interval(&table, above);
+        if (below >= 0)
+            usable += fill_interval(&table, below);
+    }
+    return usable / branch->intervals;
 }

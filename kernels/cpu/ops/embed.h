@@ -18,6 +18,12 @@ INLINE table_position_t locate(const k_branch *branch, float value) {
     if (!(s >= 0 && s < branch->intervals))
         return (table_position_t){.kinks.count = -1};
     int interval = (int)s;
+    k_span split = branch->kink_spans[interval];
+    if (split.count < -1) {
+        s = (s - interval) * -split.count;
+        interval = split.first + (int)s;
+        s += split.first;
+    }
     return (table_position_t){interval, (float)(2 * (s - interval) - 1), branch->kink_spans[interval]};
 }
 
