@@ -43,7 +43,7 @@ class DriveOptions:
     bag: Mapping[str, Any] = field(default_factory=dict)
 
     def check(self, sources: Sequence[Source]) -> None:
-        """Refuses the options of a format that none of the sources has."""
+        """Refuses the options of a format that none of the sources has, and a map that cannot be read."""
         for owner, used in (("csv", self.csv), ("bag", self.bag)):
             if used and all(source.kind != owner for source in sources):
                 flags = ", ".join(f"--{name.replace('_', '-')}" for name in used)
@@ -51,6 +51,8 @@ class DriveOptions:
                 raise InputError(f"{what}, so it takes no options for {KINDS[owner]}: {flags}")
         if not self.has_lanelet2 and (self.projector is not None or self.origin is not None):
             raise InputError("--projector and --origin are for a Lanelet2 map; pass --map FILE.osm too")
+        if self.has_lanelet2 or any(source.kind != "csv" for source in sources):
+            _ = self.lane_map  # It is read once, and its faults are not blamed on a drive.
 
     @property
     def max_gap_ns(self) -> int | None:

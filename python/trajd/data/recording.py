@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from google.protobuf.message import DecodeError
 
@@ -16,6 +17,13 @@ def input_kind_of(hello: pb.Hello) -> str:
     if hello.input in (pb.INPUT_KIND_LIVE, pb.INPUT_KIND_VERBATIM):
         return "live" if hello.input == pb.INPUT_KIND_LIVE else "verbatim"
     return "verbatim" if hello.HasField("max_gap_ns") and hello.max_gap_ns == 0 else "live"
+
+
+def session_options(hello: pb.Hello) -> dict[str, Any]:
+    """The options of a Client that replays a recording with this Hello, and gets a forecast for every frame."""
+    options = {name: getattr(hello, name) for name in ("grid_origin_ns", "max_gap_ns") if hello.HasField(name)}
+    is_provisional = hello.grid_origin_is_provisional
+    return options | {"input": input_kind_of(hello), "grid_origin_is_provisional": is_provisional, "supersede": False}
 
 
 def scene_requests(

@@ -63,7 +63,7 @@ def find_sources(paths: Sequence[Path], beside: Path | None = None) -> list[Sour
                 others = [each for each in _other_drives(path) if not beside or each.resolve() != beside.resolve()]
                 inner = others or inner
         for each in inner:
-            found.setdefault(each.resolve(), Source((each,), _kind_of(each)))
+            found.setdefault(each.absolute(), Source((each,), _kind_of(each)))
     return list(found.values())
 
 

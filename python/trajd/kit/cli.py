@@ -7,11 +7,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from trajd import TrajdError
-from trajd.address import DEFAULT_ADDRESS
 from trajd.data.files import InputError, note
 from trajd.kit import commands
 from trajd.kit.arguments import add_output, bounded
 from trajd.kit.daemon import add_daemon_options
+from trajd.kit.evaluate import add_eval_options, evaluate
 from trajd.kit.formula import MODELS
 from trajd.kit.importing import add_import_options, import_scene
 from trajd.kit.interrupts import unwinding_on_signals
@@ -43,27 +43,6 @@ def _convert_options(command: argparse.ArgumentParser) -> None:
 def _formula_options(command: argparse.ArgumentParser) -> None:
     command.add_argument("model", choices=MODELS)
     add_output(command, "MODEL.safetensors")
-
-
-def _eval_options(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add("dataset", type=Path, metavar="DATASET_FOLDER")
-    add(
-        "--connect",
-        metavar="ADDRESS",
-        help=f"unix:PATH or tcp:HOST:PORT (default: {DEFAULT_ADDRESS} if it exists, or else a private daemon)",
-    )
-    add("--json", action="store_true", help="print JSON")
-    add("--submission", type=Path, metavar="FILE.parquet", help="write the focal tracks' forecasts for the leaderboard")
-    add("--no-map", action="store_true", help="withhold the maps")
-    add(
-        "--sessions",
-        type=bounded(int, 1, 256),
-        default=2,
-        metavar="N",
-        help="scenarios in flight, as far as the daemon has room (default: 2)",
-    )
-    add_daemon_options(command)
 
 
 def _plot_options(command: argparse.ArgumentParser) -> None:
@@ -113,10 +92,10 @@ def _train_options(command: argparse.ArgumentParser) -> None:
 
 
 _COMMANDS = {
-    "import": ("make a recording from a scenario, a bag or CSV files", add_import_options, import_scene),
+    "import": ("make a recording from a scenario, a bag, CommonRoad or CSV files", add_import_options, import_scene),
     "convert": ("make a model file from a QCNet checkpoint", _convert_options, commands.convert_checkpoint),
     "formula-weights": ("make a model file for tests and benchmarks", _formula_options, commands.formula_weights),
-    "eval": ("score a daemon on Argoverse 2 scenarios", _eval_options, commands.evaluate_daemon),
+    "eval": ("score a model on drives or Argoverse 2 scenarios", add_eval_options, evaluate),
     "plot": ("draw a replay as a picture or an animation", _plot_options, commands.plot_replay),
     "train": ("train the starter model on simulated traffic", _train_options, commands.train_starter),
 }

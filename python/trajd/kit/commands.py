@@ -1,16 +1,12 @@
 """What each command of trajkit does with its arguments. Only those that need PyTorch or Matplotlib load them."""
 
-import json
 from argparse import Namespace
-from contextlib import ExitStack
 
 from trajd.data.argoverse import read_scenario
-from trajd.data.files import InputError, note, replacing
+from trajd.data.files import InputError, note
 from trajd.data.recording import read_recording, scene_requests
-from trajd.kit.daemon import asks_for_private_daemon, connector, system_address
-from trajd.kit.evaluate import evaluate
+from trajd.kit.daemon import asks_for_private_daemon, connector
 from trajd.kit.formula import MODELS, write_formula_model
-from trajd.kit.scores import make_report, report_text, write_submission
 from trajd.native import NotInstalled
 
 
@@ -23,23 +19,6 @@ def convert_checkpoint(arguments: Namespace) -> None:
 
 def formula_weights(arguments: Namespace) -> None:
     write_formula_model(arguments.output, MODELS[arguments.model], arguments.model)
-
-
-def evaluate_daemon(arguments: Namespace) -> None:
-    with ExitStack() as stack:  # A file that cannot be written is found out before the work, not after it.
-        submission = stack.enter_context(replacing(arguments.submission)) if arguments.submission else None
-        address = system_address(arguments) if arguments.connect is None else arguments.connect
-        info, outcome = evaluate(
-            arguments.dataset,
-            stack.enter_context(connector(arguments, address)),
-            arguments.sessions,
-            not arguments.no_map,
-            submission is not None,
-        )
-        if submission:
-            write_submission(submission, outcome.entries)
-    report = make_report(info, outcome, not arguments.no_map)
-    print(json.dumps(report, indent=2, allow_nan=False) if arguments.json else report_text(report))
 
 
 def plot_replay(arguments: Namespace) -> None:

@@ -64,7 +64,7 @@ def system_address(arguments: Namespace) -> str | None:
 
 
 @contextmanager
-def connector(arguments: Namespace, address: str | None) -> Iterator[Callable[..., Client]]:
+def connector(arguments: Namespace, address: str | None, is_quiet: bool = False) -> Iterator[Callable[..., Client]]:
     """Yields a function that opens a session at the address, or with a private daemon if that is None."""
     if address is not None:
         if asks_for_private_daemon(arguments):
@@ -72,7 +72,7 @@ def connector(arguments: Namespace, address: str | None) -> Iterator[Callable[..
         yield partial(_connect, arguments, address)
         return
     with serve(arguments.model, timeout_s=arguments.timeout, **dict(arguments.set)) as private_address:
-        if not arguments.model:
+        if not arguments.model and not is_quiet:
             note("using a private daemon with the starter model; --model or --connect chooses another")
         yield partial(_connect, arguments, private_address)
 

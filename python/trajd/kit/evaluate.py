@@ -1,165 +1,144 @@
-"""Scores a daemon on a folder of Argoverse 2 scenarios."""
+"""trajkit eval: its options, and the way from drives and daemons to a report."""
 
-from collections import Counter
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import json
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
-from queue import SimpleQueue
+from typing import Any
 
-import numpy as np
-from tqdm import tqdm
-
-from trajd import Client, Disconnected, Forecast, Frame, Map, Rejected
-from trajd import trajd_pb2 as pb
-from trajd.arrays import Floats
-from trajd.data.argoverse import (
-    BENCHMARK_STEP,
-    FOCAL,
-    FUTURE_STEPS,
-    SCORED,
-    STEP_NS,
-    read_scenario,
-)
-from trajd.data.files import InputError, note
-from trajd.data.metrics import constant_velocity, fan, score
-from trajd.data.scene import Scene
-from trajd.data.sources import find_sources
-from trajd.data.tracks import Tracks
-from trajd.geometry import length
-
-STANDING_MPS = 0.5
-_TIMES_S = np.arange(1, FUTURE_STEPS + 1) * STEP_NS / 1e9
+from trajd import Client
+from trajd.address import DEFAULT_ADDRESS
+from trajd.data.drives import DriveOptions
+from trajd.data.files import InputError, note, replacing
+from trajd.data.metrics import METRICS
+from trajd.data.sources import Source, find_sources
+from trajd.kit.arguments import bounded
+from trajd.kit.daemon import add_daemon_options, connector, system_address
+from trajd.kit.importing import add_drive_options, drive_options
+from trajd.scoring.benchmark import check_model
+from trajd.scoring.daemons import Daemons, Job
+from trajd.scoring.report import make_report
+from trajd.scoring.samples import Outcome, Plan, horizons_for
+from trajd.scoring.submission import write_submission
+from trajd.scoring.text import report_text
 
 
-@dataclass(frozen=True)
-class TrackScore:
-    groups: tuple[str, ...]
-    scores: dict[str, dict[str, float]]  # by forecaster, then by metric
+def add_eval_options(command: ArgumentParser) -> None:
+    add = command.add_argument
+    add("drives", type=Path, nargs="+", metavar="DRIVE", help="a recording, whatever import reads, or a folder of them")
+    add(
+        "--connect",
+        metavar="ADDRESS",
+        help=f"unix:PATH or tcp:HOST:PORT (default: {DEFAULT_ADDRESS} if it exists, or else a private daemon)",
+    )
+    add("--json", action="store_true", help="print JSON")
+    add("--submission", type=Path, metavar="FILE.parquet", help="write the focal tracks' forecasts for the leaderboard")
+    add("--no-map", action="store_true", help="withhold the maps")
+    add(
+        "--sessions",
+        type=bounded(int, 1, 256),
+        default=2,
+        metavar="N",
+        help="drives in flight, as far as the daemon has room (default: 2)",
+    )
+    add_daemon_options(command)
+    _add_scoring_options(command)
+    add_drive_options(command)
 
 
-@dataclass(frozen=True, eq=False)
-class Entry:
-    """A focal track's forecast, for the leaderboard."""
-
-    scenario_id: str
-    track_id: str
-    probability: Floats  # [modes]
-    position: Floats  # [modes][points][2]
-
-
-@dataclass
-class Outcome:
-    tracks: list[TrackScore] = field(default_factory=list)
-    entries: list[Entry] = field(default_factory=list)
-    warnings: Counter[str] = field(default_factory=Counter)
-    skipped: dict[str, str] = field(default_factory=dict)  # the cause, by folder
-    left_out: Counter[str] = field(default_factory=Counter)  # tracks with an incomplete future, by group
-    scenarios: int = 0
-    without_future: int = 0
-
-
-def evaluate(
-    dataset: Path, connect: Callable[..., Client], sessions: int, with_map: bool, for_submission: bool
-) -> tuple[pb.Welcome, Outcome]:
-    folders = [source.paths[0] for source in find_sources([dataset])]
-    idle: SimpleQueue[Client] = SimpleQueue()
-
-    def run(folder: Path) -> Outcome:
-        client = idle.get()
-        try:
-            return _run_scenario(read_scenario(folder), client, with_map, for_submission)
-        except (InputError, OSError, Rejected) as error:
-            return Outcome(skipped={str(folder): str(error)})
-        finally:
-            idle.put(client)
-
-    total = Outcome()
-    with ExitStack() as stack:
-        for _ in range(min(sessions, len(folders))):
-            try:
-                client = stack.enter_context(connect(grid_origin_ns=0, max_gap_ns=0, input="verbatim", supersede=False))
-            except Disconnected as error:
-                if idle.empty() or error.daemon_code != "too_many_sessions":
-                    raise
-                break
-            idle.put(client)
-        _check_model(client.info.model)
-        pool = ThreadPoolExecutor(idle.qsize())
-        stack.callback(pool.shutdown, cancel_futures=True)
-        for outcome in tqdm(pool.map(run, folders), total=len(folders), unit="scenario", disable=None, leave=False):
-            for folder, cause in outcome.skipped.items():
-                note(f"skipped {Path(folder).name}: {cause}")
-            total.tracks += outcome.tracks
-            total.entries += outcome.entries
-            total.warnings += outcome.warnings
-            total.left_out += outcome.left_out
-            total.skipped |= outcome.skipped
-            total.scenarios += outcome.scenarios
-            total.without_future += outcome.without_future
-    if not total.scenarios:
-        raise InputError(f"{dataset} holds no scenario that can be used")
-    return client.info, total
+def _add_scoring_options(command: ArgumentParser) -> None:
+    add = command.add_argument_group(
+        "for sampling (with any of these, Argoverse 2 scenarios are replayed too)"
+    ).add_argument
+    add("--every", type=bounded(float, 0), metavar="SECONDS", help="between samples, or 0 for every frame (default: 2)")
+    add("--past", type=bounded(float, 0), metavar="SECONDS", help="that a track needs for a sample (default: 1)")
+    add("--deadline", type=bounded(float, 1, 3.6e6), metavar="MS", help="score what is served under this deadline")
+    add = command.add_argument_group("for comparing").add_argument
+    add("--compare", metavar="MODEL|ADDRESS", help="with this model file, this daemon, or the word starter")
+    add("--seed", type=bounded(int, 0), default=0, metavar="N", help="of the confidence intervals (default: 0)")
+    add = command.add_argument_group("for the worst cases").add_argument
+    add("--worst", type=bounded(int, 0, 1000), default=5, metavar="N", help="how many to list (default: 5)")
+    add(
+        "--worst-by",
+        choices=[each for each in METRICS if not each.startswith("MR")],
+        default="minFDE6",
+        metavar="METRIC",
+        help="such as minFDE1 (default: minFDE6)",
+    )
+    add("--pictures", type=Path, metavar="FOLDER", help="draw them into this folder")
 
 
-def _check_model(model: pb.ModelInfo) -> None:
-    if model.step_ns != STEP_NS or model.horizon_steps < FUTURE_STEPS:
-        raise InputError(
-            f"the daemon's model forecasts {model.horizon_steps} steps of {model.step_ns / 1e9:g} s, "
-            f"but the benchmark needs {FUTURE_STEPS} of {STEP_NS / 1e9:g} s"
+def evaluate(arguments: Namespace) -> None:
+    options = drive_options(arguments)
+    sources = find_sources(arguments.drives, options.map)
+    options.check(sources)
+    as_drives = any(each is not None for each in (arguments.every, arguments.past, arguments.deadline))
+    benchmarks = 0 if as_drives else sum(source.kind == "scenario" for source in sources)
+    if arguments.submission and benchmarks < len(sources):
+        raise InputError("--submission is for Argoverse 2 scenarios alone, without --every, --past or --deadline")
+    with ExitStack() as stack:  # A file that cannot be written is found out before the work, not after it.
+        submission = stack.enter_context(replacing(arguments.submission)) if arguments.submission else None
+        if arguments.pictures:
+            arguments.pictures.mkdir(parents=True, exist_ok=True)
+        daemons = Daemons(_connectors(arguments, stack), min(arguments.sessions, len(sources)))
+        for info in daemons.info if benchmarks else ():
+            check_model(info.model)
+        horizons_ns = horizons_for(info.model for info in daemons.info)
+        # The benchmark's scenarios end 6 s after their sample.
+        plan = _plan(arguments, horizons_ns[:2] if benchmarks == len(sources) else horizons_ns)
+        outcome = daemons.score(sources, Job(plan, options, as_drives, submission is not None))
+        _check_outcome(outcome, arguments.drives, sources)
+        if submission:
+            write_submission(submission, outcome.entries)
+    report = make_report(daemons.info, outcome, arguments.seed)
+    if arguments.pictures:
+        _draw_worst(arguments.pictures, report, outcome, options, daemons)
+    print(json.dumps(report, indent=2, allow_nan=False) if arguments.json else report_text(report))
+
+
+def _connectors(arguments: Namespace, stack: ExitStack) -> list[Callable[..., Client]]:
+    address = system_address(arguments) if arguments.connect is None else arguments.connect
+    connectors = [stack.enter_context(connector(arguments, address))]
+    if (other := arguments.compare) is not None:
+        is_address = other.startswith(("unix:", "tcp:"))
+        model = None if is_address or other == "starter" else Path(other)
+        changes = {"model": model, "set": [] if is_address else arguments.set}
+        theirs = Namespace(**vars(arguments) | changes)
+        connectors.append(stack.enter_context(connector(theirs, other if is_address else None, is_quiet=True)))
+    return connectors
+
+
+def _plan(arguments: Namespace, horizons_ns: Sequence[int]) -> Plan:
+    return Plan(
+        horizons_ns,
+        with_map=not arguments.no_map,
+        every_ns=Plan.every_ns if arguments.every is None else round(arguments.every * 1e9),
+        past_ns=Plan.past_ns if arguments.past is None else round(arguments.past * 1e9),
+        deadline_ns=None if arguments.deadline is None else round(arguments.deadline * 1e6),
+        worst_count=arguments.worst,
+        worst_metric=arguments.worst_by,
+    )
+
+
+def _check_outcome(outcome: Outcome, paths: Sequence[Path], sources: Sequence[Source]) -> None:
+    if not outcome.drives:
+        what = "scenario" if all(source.kind == "scenario" for source in sources) else "drive"
+        where = f"{paths[0]} holds" if len(paths) == 1 else f"the {len(paths)} paths hold"
+        raise InputError(f"{where} no {what} that can be used")
+    if outcome.replayed and not outcome.samples:
+        plan = outcome.plan
+        note(
+            f"nothing was scored: a sample needs a forecast for a track with {plan.past_ns / 1e9:g} s of past and "
+            f"{plan.horizons_ns[0] / 1e9:g} s of future; --every 0 tries every frame, and --past asks for less"
         )
 
 
-def _run_scenario(scene: Scene, client: Client, with_map: bool, for_submission: bool) -> Outcome:
-    if not scene.categories:
-        raise InputError("it has no column object_category, which marks the tracks to score")
-    tracks = Tracks.of(scene.states, STEP_NS, BENCHMARK_STEP + 1 + FUTURE_STEPS)
-    categories = np.array([scene.categories[name] for name in tracks.ids])
-    (scored,) = np.nonzero((categories >= SCORED) & tracks.present[:, BENCHMARK_STEP:].all(axis=1))
-    entered = [name for name, category in scene.categories.items() if for_submission and category == FOCAL]
-    if for_submission and len(entered) != 1:
-        raise InputError(f"it has {len(entered)} focal tracks, not one")
-    outcome = Outcome(scenarios=1, without_future=int(not len(scored)))
-    complete = {tracks.ids[track] for track in scored}
-    for name, category in scene.categories.items():
-        if category >= SCORED and name not in complete:
-            outcome.left_out.update(("scored", "focal") if category == FOCAL else ("scored",))
-    wanted = {*entered, *complete}
-    if not wanted:
-        return outcome
+def _draw_worst(
+    folder: Path, report: dict[str, Any], outcome: Outcome, options: DriveOptions, daemons: Daemons
+) -> None:
+    from trajd.plot.worst import draw_cases
 
-    forecast = _forecast(scene, client, wanted, with_map)
-    outcome.warnings.update(each.code for each in forecast.warnings)
-    modes = {
-        name: (forecast.position[row, :, :FUTURE_STEPS], forecast.probability[row])
-        for row, name in enumerate(forecast.ids)
-    }
-    outcome.entries = [Entry(scene.name, name, modes[name][1], modes[name][0]) for name in entered]
-    for track in scored:
-        origin, truth = tracks.position[track, BENCHMARK_STEP], tracks.position[track, BENCHMARK_STEP + 1 :]
-        if not (np.abs(truth) <= 1e8).all():
-            raise InputError(f"the future of the track {tracks.ids[track]} is not finite, or out of bounds")
-        velocity, heading = tracks.velocity[track, BENCHMARK_STEP], tracks.heading[track, BENCHMARK_STEP]
-        scores = {
-            "model": score(*modes[tracks.ids[track]], truth),
-            "constant_velocity": score(origin + constant_velocity(velocity, _TIMES_S), np.ones(1), truth),
-            "fan": score(origin + fan(velocity, heading, _TIMES_S), np.ones(6), truth),
-        }
-        groups = ("scored", "standing" if length(velocity) < STANDING_MPS else "moving")
-        outcome.tracks.append(TrackScore(groups + ("focal",) * int(categories[track] == FOCAL), scores))
-    return outcome
-
-
-def _forecast(scene: Scene, client: Client, wanted: set[str], with_map: bool) -> Forecast:
-    """One frame carries the whole past. Only the wanted tracks are decoded."""
-    now_ns = BENCHMARK_STEP * STEP_NS
-    past = scene.states[scene.timestamps_ns <= now_ns]
-    past.priorities[:] = ["high" if name in wanted else "context_only" for name in past.ids]
-    client.reset()
-    forecast = client.predict(Frame(now_ns, past, scene.map if with_map else Map(), scene.ego_id or ""))
-    if missing := sorted(wanted - set(forecast.ids)):
-        causes = [each.message for each in forecast.warnings if each.agent_id in (None, missing[0])]
-        cause = "; ".join(causes) or f"it has no state at step {BENCHMARK_STEP}"
-        raise InputError(f"the track {missing[0]} got no forecast: {cause}")
-    return forecast
+    pictures = draw_cases(folder, outcome.worst(), options, daemons.info[0].model)
+    for case, picture in zip(report["worst"], pictures, strict=True):
+        case["picture"] = str(picture)

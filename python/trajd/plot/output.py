@@ -23,6 +23,7 @@ _STILL_DPI, _ANIMATION_DPI = 130, 80
 _MOST_GIF_FRAMES = 1200  # All of them are held in memory.
 _NEARBY_M, _NARROWEST_M = 55.0, 60.0
 _CAMERA_FRAMES = 20  # over which an animation's view is smoothed
+_NO_POINTS = np.zeros((0, 2))
 
 
 def choose_snapshots(
@@ -61,12 +62,18 @@ def full_ids(snapshots: Sequence[Snapshot], names: Sequence[str]) -> list[str]:
 
 
 def write_picture(
-    output: Path, title: str, snapshots: Sequence[Snapshot], chosen: Collection[str], width_m: float | None
+    output: Path,
+    title: str,
+    snapshots: Sequence[Snapshot],
+    chosen: Collection[str],
+    width_m: float | None,
+    in_view: Floats = _NO_POINTS,
 ) -> None:
+    """`in_view` is [points][2]: what the view should hold beside the agents."""
     for name in chosen:
         if not any(name in each.poses() for each in snapshots):
             raise InputError(f"the agent {name} is in no frame that is drawn")
-    centres, needed_m = _camera(snapshots, chosen)
+    centres, needed_m = _camera(snapshots, chosen, in_view)
     figure = Figure(INCHES)
     roads_of = lru_cache(maxsize=1)(Roads)
 
@@ -91,9 +98,11 @@ def write_picture(
                 writer.grab_frame()
 
 
-def _camera(snapshots: Sequence[Snapshot], chosen: Collection[str]) -> tuple[Floats, float]:
+def _camera(snapshots: Sequence[Snapshot], chosen: Collection[str], in_view: Floats) -> tuple[Floats, float]:
     """The centre of each snapshot's view, and the width of them all."""
-    boxes = [(place, box) for place, each in enumerate(snapshots) if (box := _interest(each, chosen)) is not None]
+    boxes = [
+        (place, box) for place, each in enumerate(snapshots) if (box := _interest(each, chosen, in_view)) is not None
+    ]
     if not boxes:
         return np.zeros((len(snapshots), 2)), _NARROWEST_M
     places, corners = np.array([place for place, _ in boxes]), np.array([box for _, box in boxes])
@@ -109,7 +118,7 @@ def _camera(snapshots: Sequence[Snapshot], chosen: Collection[str]) -> tuple[Flo
     return np.array(centres), max(1.15 * float(np.median(widths)), _NARROWEST_M)
 
 
-def _interest(snapshot: Snapshot, chosen: Collection[str]) -> Floats | None:
+def _interest(snapshot: Snapshot, chosen: Collection[str], in_view: Floats) -> Floats | None:
     """The corners of a box around the chosen agents and their modes, or else around the densest traffic."""
     poses = {name: pose[:2] for name, pose in snapshot.poses().items() if not chosen or name in chosen}
     if not poses:
@@ -121,7 +130,7 @@ def _interest(snapshot: Snapshot, chosen: Collection[str]) -> Floats | None:
         apart_m = length(points[:, None] - points)
         middle = points[np.maximum(_NEARBY_M - apart_m, 0).sum(axis=1).argmax()]
         ends = [modes.position[:1, -1] for modes in snapshot.forecasts.values()]
-    points = np.concatenate([points, *ends])
+    points = np.concatenate([points, in_view, *ends])
     if not chosen:
         points = points[length(points - middle) < _NEARBY_M]
     return np.array([points.min(axis=0), points.max(axis=0)])

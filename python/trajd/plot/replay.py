@@ -13,7 +13,7 @@ from trajd import Client, Map
 from trajd import trajd_pb2 as pb
 from trajd.arrays import Floats
 from trajd.data.files import InputError, note
-from trajd.data.recording import input_kind_of
+from trajd.data.recording import input_kind_of, session_options
 from trajd.geometry import direction, length
 from trajd.names import AGENT_TYPES
 
@@ -155,11 +155,8 @@ def forecasts_from_daemon(
     snapshots: Sequence[Snapshot], requests: Sequence[pb.Request], connect: Callable[..., Client]
 ) -> list[Snapshot]:
     """Replays the recording as far as the last of these snapshots."""
-    hello = requests[0].hello
-    options = {name: getattr(hello, name) for name in ("grid_origin_ns", "max_gap_ns") if hello.HasField(name)}
-    options["input"] = input_kind_of(hello)
     wanted, answered, number = {each.number: each for each in snapshots}, [], 0
-    with connect(grid_origin_is_provisional=hello.grid_origin_is_provisional, supersede=False, **options) as client:
+    with connect(**session_options(requests[0].hello)) as client:
         for request in requests:
             if request.HasField("reset"):
                 client.reset()

@@ -1,0 +1,1 @@
+"""Scores forecasts against what the tracks did later. docs/scoring.md defines the figures."""
