@@ -14,7 +14,7 @@ from trajd.data.checks.lanes import check_map
 from trajd.data.commonroad.scenario import read_commonroad
 from trajd.data.files import InputError, note
 from trajd.data.map_files import is_lanelet2, read_lanelet2
-from trajd.data.recording import input_kind_of, read_recording, scene_requests
+from trajd.data.recording import input_kind_of, scene_requests, stream_recording
 from trajd.data.scene import Scene
 from trajd.data.sources import KINDS, Source, find_sources
 from trajd.data.tabular.csv_lanes import read_any_map
@@ -86,9 +86,12 @@ def read_drives(paths: Sequence[Path], options: DriveOptions | None = None) -> I
     return (read_drive(source, options) for source in sources)
 
 
-def read_drive(source: Source, options: DriveOptions) -> Drive:
+def read_drive(source: Source, options: DriveOptions, streaming: bool = False) -> Drive:
+    """With `streaming`, a recording is read only as its requests are taken, and its faults are raised then."""
+    if source.kind == "recording" and streaming:
+        return Drive(source, lambda: _amended(stream_recording(source.paths[0]), options))
     if source.kind == "recording":
-        requests = _amended(read_recording(source.paths[0]), options)
+        requests = list(_amended(stream_recording(source.paths[0]), options))
         return Drive(source, lambda: requests)
     max_gap_ns = options.max_gap_ns
     is_benchmark = source.kind == "scenario" and not options.has_lanelet2  # Lanelet2's long lanes need live input.
@@ -143,19 +146,21 @@ def _requests(
         yield from requests
 
 
-def _amended(requests: list[pb.Request], options: DriveOptions) -> list[pb.Request]:
+def _amended(requests: Iterator[pb.Request], options: DriveOptions) -> Iterator[pb.Request]:
     """A recording, with the options that were given in place of its own."""
-    hello, frames = requests[0].hello, [each.frame for each in requests if each.HasField("frame")]
+    hello, has_map = next(requests).hello, False
     input_kind = options.input or ("verbatim" if options.max_gap_ns == 0 else input_kind_of(hello))
     if options.max_gap_ns is not None:
         hello.max_gap_ns = options.max_gap_ns
     if input_kind != input_kind_of(hello):
         hello.input = pb.INPUT_KIND_LIVE if input_kind == "live" else pb.INPUT_KIND_VERBATIM
-    for frame in frames:
-        if options.lane_map:
-            frame.ClearField("map")
-        if options.ego is not None:
-            frame.ego_id = options.ego
-    if options.lane_map and frames:
-        frames[0].map.CopyFrom(options.lane_map.to_proto())
-    return requests
+    yield pb.Request(hello=hello)
+    for request in requests:
+        if request.HasField("frame") and options.lane_map:
+            request.frame.ClearField("map")
+            if not has_map:
+                request.frame.map.CopyFrom(options.lane_map.to_proto())
+            has_map = True
+        if request.HasField("frame") and options.ego is not None:
+            request.frame.ego_id = options.ego
+        yield request

@@ -75,6 +75,29 @@ class Hyper:
         return Hyper(**values)
 
 
+# The sizes of the authors' released checkpoint.
+STANDARD = Hyper(
+    hidden_dim=128,
+    num_heads=8,
+    head_dim=16,
+    num_freq_bands=64,
+    num_map_layers=1,
+    num_agent_layers=2,
+    num_dec_layers=2,
+    num_modes=6,
+    num_historical_steps=50,
+    num_future_steps=60,
+    num_recurrent_steps=3,
+    time_span=10,
+    num_t2m_steps=30,
+    pl2pl_radius=150,
+    pl2a_radius=50,
+    a2a_radius=50,
+    pl2m_radius=150,
+    a2m_radius=150,
+)
+
+
 def tensor_shapes(hyper: Hyper) -> Shapes:
     """Every tensor of a model, less the copies of attn_prenorm_x_src that a checkpoint holds."""
     hidden, inner = hyper.hidden_dim, hyper.num_heads * hyper.head_dim
@@ -170,10 +193,12 @@ def write_model(
     name: str,
     notice: str = "",
     max_speed_mps: float | None = None,
+    training: Mapping[str, Any] | None = None,
 ) -> None:
     """Writes the tensors that `hyper` calls for, after checking them. The same input gives the same bytes.
 
     `max_speed_mps` is the top speed that the model was trained for. The daemon warns about faster agents.
+    `training` says what it was trained on.
     """
     kept = {}
     for key, shape in tensor_shapes(hyper).items():
@@ -189,6 +214,8 @@ def write_model(
     metadata = {**FORMAT, "hyper_parameters": json.dumps(sizes), "step_seconds": step_seconds, "name": name}
     if notice:
         metadata["notice"] = notice
+    if training:
+        metadata["training"] = json.dumps(training)
     if max_speed_mps is not None:
         if not 0 < max_speed_mps < math.inf:
             raise InputError(f"the top speed is {max_speed_mps}, not a number above 0")
@@ -201,6 +228,12 @@ def write_model(
     header += b" " * (-len(header) % 8)
     with replacing(path) as partial:
         partial.write_bytes(len(header).to_bytes(8, "little") + header + data[header_end:])
+
+
+def read_metadata(path: Path) -> dict[str, str]:
+    """Of a file that read_model accepts."""
+    with safe_open(path, "numpy") as file:
+        return dict(file.metadata() or {})
 
 
 def read_model(path: Path) -> tuple[Hyper, dict[str, Floats]]:

@@ -11,6 +11,8 @@ from trajd.data.files import InputError, note, replacing
 from trajd.data.scene import Scene
 from trajd.wire import PROTOCOL_VERSION, delimit, take_message
 
+_BLOCK_BYTES = 1 << 20
+
 
 def input_kind_of(hello: pb.Hello) -> str:
     """Either "live" or "verbatim", as the daemon decides it."""
@@ -66,18 +68,32 @@ def write_recording(path: Path, requests: Iterable[pb.Request]) -> None:
 
 def read_recording(path: Path) -> list[pb.Request]:
     """The Hello and the requests after it. A truncated file is read up to its last whole message."""
-    unread = bytearray(path.read_bytes())
-    requests: list[pb.Request] = []
-    try:
-        while (body := take_message(unread)) is not None:
-            requests.append(pb.Request.FromString(body))
-    except DecodeError as error:
-        if requests and requests[0].HasField("hello"):
-            raise InputError(f"{path} is damaged after its message {len(requests)}") from error
-    if not requests or not requests[0].HasField("hello"):
-        raise InputError(f"{path} is not a recording; trajkit import and trajctl record make those")
-    if (version := requests[0].hello.protocol_version) != PROTOCOL_VERSION:
-        raise InputError(f"{path} is a recording of version {version}, and this trajkit reads {PROTOCOL_VERSION}")
+    return list(stream_recording(path))
+
+
+def stream_recording(path: Path) -> Iterator[pb.Request]:
+    """The same, for a file that need not fit in memory."""
+    unread, count = bytearray(), 0
+    not_a_recording = InputError(f"{path} is not a recording; trajkit import and trajctl record make those")
+    with path.open("rb") as file:
+        while block := file.read(_BLOCK_BYTES):
+            unread += block
+            try:
+                while (body := take_message(unread)) is not None:
+                    request = pb.Request.FromString(body)
+                    if count == 0 and not request.HasField("hello"):
+                        raise not_a_recording
+                    if count == 0 and (version := request.hello.protocol_version) != PROTOCOL_VERSION:
+                        raise InputError(
+                            f"{path} is a recording of version {version}, and this trajkit reads {PROTOCOL_VERSION}"
+                        )
+                    count += 1
+                    yield request
+            except DecodeError as error:
+                raise (
+                    InputError(f"{path} is damaged after its message {count}") if count else not_a_recording
+                ) from error
+    if count == 0:
+        raise not_a_recording
     if unread:
-        note(f"{path} was cut short; its first {len(requests)} messages are whole")
-    return requests
+        note(f"{path} was cut short; its first {count} messages are whole")

@@ -15,8 +15,7 @@ from trajd.kit.evaluate import add_eval_options, evaluate
 from trajd.kit.formula import MODELS
 from trajd.kit.importing import add_import_options, import_scene
 from trajd.kit.interrupts import unwinding_on_signals
-
-STARTER_STEPS = 10_000  # what config/starter.safetensors was trained for
+from trajd.kit.training import add_train_options, train_model
 
 
 def _convert_options(command: argparse.ArgumentParser) -> None:
@@ -71,33 +70,13 @@ def _plot_options(command: argparse.ArgumentParser) -> None:
     add_daemon_options(command)
 
 
-def _train_options(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument
-    add_output(command, "MODEL.safetensors")
-    add("--seed", type=bounded(int, 0), default=0, metavar="N", help="default: 0")
-    add("--steps", type=bounded(int, 1), default=STARTER_STEPS, metavar="N", help=f"default: {STARTER_STEPS}")
-    add(
-        "--checkpoint",
-        type=Path,
-        metavar="FILE",
-        help="saved every 80 steps, and resumed from (default: the output's name plus .resume)",
-    )
-    add(
-        "--validation-scenes",
-        type=bounded(int, 0),
-        default=100,
-        metavar="N",
-        help="simulated scenes to score the result on (default: 100)",
-    )
-
-
 _COMMANDS = {
     "import": ("make a recording from a scenario, a bag, CommonRoad or CSV files", add_import_options, import_scene),
     "convert": ("make a model file from a QCNet checkpoint", _convert_options, commands.convert_checkpoint),
     "formula-weights": ("make a model file for tests and benchmarks", _formula_options, commands.formula_weights),
     "eval": ("score a model on drives or Argoverse 2 scenarios", add_eval_options, evaluate),
     "plot": ("draw a replay as a picture or an animation", _plot_options, commands.plot_replay),
-    "train": ("train the starter model on simulated traffic", _train_options, commands.train_starter),
+    "train": ("train a model on your drives, or the starter on simulated traffic", add_train_options, train_model),
 }
 
 

@@ -45,12 +45,3 @@ def plot_replay(arguments: Namespace) -> None:
     chosen = full_ids(snapshots, arguments.agent)
     write_picture(arguments.output, arguments.recording.resolve().stem, snapshots, chosen, arguments.width)
     note_missing_forecasts(snapshots, chosen)
-
-
-def train_starter(arguments: Namespace) -> None:
-    from trajd.starter.recipe import train, validate
-
-    checkpoint = arguments.checkpoint or arguments.output.with_name(f"{arguments.output.name}.resume")
-    model = train(arguments.output, checkpoint, arguments.seed, arguments.steps)
-    for name, scores in validate(model, arguments.validation_scenes).items():
-        print(f"{name:20}", *(f"{metric} {scores[metric]:.3f} " for metric in ("minFDE1", "minADE6", "minFDE6", "MR6")))

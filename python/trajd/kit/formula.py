@@ -7,31 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from trajd.arrays import Floats
-from trajd.data.model_file import Hyper, tensor_shapes, write_model
+from trajd.data.model_file import STANDARD, Hyper, tensor_shapes, write_model
 
 NOTICE = "Test weights made by a formula: the forecasts are nonsense."
 
-# The sizes of the authors' released checkpoint.
-STANDARD = Hyper(
-    hidden_dim=128,
-    num_heads=8,
-    head_dim=16,
-    num_freq_bands=64,
-    num_map_layers=1,
-    num_agent_layers=2,
-    num_dec_layers=2,
-    num_modes=6,
-    num_historical_steps=50,
-    num_future_steps=60,
-    num_recurrent_steps=3,
-    time_span=10,
-    num_t2m_steps=30,
-    pl2pl_radius=150,
-    pl2a_radius=50,
-    a2a_radius=50,
-    pl2m_radius=150,
-    a2m_radius=150,
-)
 # A small model with awkward sizes, short radii and heading output.
 ODD = replace(
     STANDARD,

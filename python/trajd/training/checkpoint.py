@@ -35,6 +35,9 @@ class Checkpoint:
         with replacing(self.path) as partial, partial.open("wb") as file:
             torch.save({**state, "recipe": self._run}, file)
 
+    def refusal(self, cause: str) -> InputError:
+        return InputError(f"{self.path} {cause}: {_ADVICE}")
+
     def _read(self, device: str) -> dict[str, Any] | None:
         if not self.path.exists():
             return None
@@ -47,9 +50,9 @@ class Checkpoint:
                 except (EOFError, LookupError, OSError, RuntimeError, TypeError, ValueError, pickle.UnpicklingError):
                     saved = None
         if not isinstance(saved, dict) or not isinstance(run := saved.pop("recipe", None), dict):
-            raise InputError(f"{self.path} is not a checkpoint of trajkit train: {_ADVICE}")
+            raise self.refusal("is not a checkpoint of trajkit train")
         if run != self._run:
-            raise InputError(f"{self.path} is from a run with {_difference(run, self._run)}: {_ADVICE}")
+            raise self.refusal(f"is from a run with {_difference(run, self._run)}")
         return saved
 
 
