@@ -53,12 +53,13 @@ typedef struct {
 
 /* ---- Weights ---- */
 
-/* K_EXACT is float32 throughout. K_FAST lets the back end round a product's operands to about 11 bits. */
-typedef enum { K_EXACT, K_FAST } k_precision;
+/* K_EXACT is float32 throughout. K_FAST lets the back end round a product's operands to about 11 bits, and
+ * K_COARSE to 8. Only a matrix can be K_COARSE, and a back end that is opened K_EXACT rounds none. */
+typedef enum { K_EXACT, K_FAST, K_COARSE, K_PRECISIONS } k_precision;
 
 /* y = x W + bias. `store_matrix` fills `data`, in a layout of the back end's choice. */
 typedef struct {
-    void *data;        /* room for in * out floats */
+    void *data;        /* room for `matrix_bytes`, which is at most in * out floats */
     const float *bias; /* [out] */
     int in, out;       /* both padded */
     k_precision precision;
@@ -188,10 +189,12 @@ typedef struct {
     k_span *spans;       /* [receiver_count] */
 } k_search;
 
-/* Rows of `inner` keys followed by `inner` values. */
+/* Rows of `inner` keys followed by `inner` values. With k_traits.half_keys they are float16 despite their
+ * type, as is the `out` of `project` and `project_edges`, which make them. Strides count numbers of either
+ * kind. */
 typedef struct {
     const float *rows;
-    int stride;    /* floats from one row to the next */
+    int stride;    /* from one row to the next */
     bool per_edge; /* edge j reads row j, and its feature is not read; otherwise the row of its source */
     /* [edges][width], or NULL. Edge j adds embedding[j] edge_key to its keys and embedding[j] edge_value to
      * its values. A back end multiplies the other way round: the query by edge_key, and the weighted sum of
@@ -248,7 +251,7 @@ typedef struct {
     /* Row slots[i] of `out` = normalise(x[i]) matrix. NULL slots mean row i; a negative one is skipped. */
     void (*project)(k_worker *, const k_matrix *, const float *x, int rows, const int32_t *slots, float *out,
                     int out_stride);
-    /* out[j] = sources->embedding[j] matrix + the first matrix->out floats of the row of edge j's source.
+    /* out[j] = sources->embedding[j] matrix + the first matrix->out numbers of the row of edge j's source.
      * `out` is [capacity][matrix->out]; the matrix's bias is zero. */
     void (*project_edges)(k_worker *, const k_matrix *, k_features edges, const k_keys *sources, float *out);
     /* Updates x, [receivers][group][width]. A receiver's `group` rows share its edges; it is 1 or `modes`. */
@@ -278,6 +281,7 @@ typedef struct {
     const char *device;          /* CUDA: an index, or a UUID as nvidia-smi prints it */
     const char *cuda_library;    /* CUDA: the shared object, or "" to look beside the program */
     bool *has_seen_gpu;          /* CUDA: NULL, or set if CUDA lists any GPU, even when opening then fails */
+    bool half_keys;              /* CPU: see k_keys */
 } k_options;
 
 /* What the model must know of a back end to plan its memory. Getting it opens nothing, so it needs no GPU. */
@@ -286,7 +290,8 @@ typedef struct {
     int decode_chunk; /* the default for the limit decode_chunk */
     /* Workspaces are planned for this many edges for each agent of a chunk; 0 plans for the worst case. */
     int edges_per_agent;
-    bool replays; /* it records and replays, so the model pads steps to a few sizes */
+    bool replays;   /* it records and replays, so the model pads steps to a few sizes */
+    bool half_keys; /* see k_keys */
 } k_traits;
 
 enum { K_MAX_REPLAYS = 512, K_MAX_CHOICES = 8, K_MAX_CHOICE_VALUES = 8, K_MAX_VARIANTS = 64 };
@@ -324,8 +329,10 @@ struct k_backend {
     const char *name; /* "cpu" or "cuda" */
     char device[256]; /* the instruction set, or the GPU's name */
     char remark[256]; /* a note for the log, such as what K_FAST means here, or "" */
-    void *memory;     /* after `reserve`: the back end's memory, aligned to 256 bytes and not initialised */
-    void *staging;    /* after `reserve`: host memory for `upload` and `download`, aligned likewise */
+    /* CPU: the bits of a product's operands, for a matrix of each precision: 8, 16, or 32 for float32. */
+    int product_bits[K_PRECISIONS];
+    void *memory;  /* after `reserve`: the back end's memory, aligned to 256 bytes and not initialised */
+    void *staging; /* after `reserve`: host memory for `upload` and `download`, aligned likewise */
     /* After `start`; see k_choice. */
     k_choice choices[K_MAX_CHOICES];
     k_variant variants[K_MAX_VARIANTS];
@@ -347,6 +354,9 @@ struct k_backend {
      * them while frames are running, on memory that the frames do not use. `plain` is [in][out]. */
     bool (*store)(k_backend *, void *to, const void *host, size_t bytes, failure_t *);
     bool (*store_matrix)(k_backend *, const k_matrix *, const float *plain, failure_t *);
+
+    /* The bytes of its `data` that a matrix fills. NULL means in * out floats. */
+    size_t (*matrix_bytes)(const k_backend *, const k_matrix *);
 
     /* These copy from and to `staging`, in order with the operations. Do not touch it until `finish`. */
     void (*upload)(k_backend *, void *to, const void *staged, size_t bytes);

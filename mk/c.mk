@@ -57,7 +57,7 @@ endef
 TARGET_MACHINE := $(shell $(CC) -dumpmachine 2>/dev/null || uname -m)
 INSTRUCTION_SETS := portable $(if $(filter x86_64%,$(TARGET_MACHINE)),avx2 avx512) \
                     $(if $(filter aarch64%,$(TARGET_MACHINE)),neon)
-SET_FLAGS_avx2 := -mavx2 -mfma
+SET_FLAGS_avx2 := -mavx2 -mfma -mf16c
 SET_FLAGS_avx512 := -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma
 SET_SOURCES := $(INSTRUCTION_SETS:%=kernels/cpu/sets/%.c)
 $(call objects,$(SET_SOURCES)): FILE_FLAGS = -O3 -fno-math-errno $(SET_FLAGS_$(basename $(@F)))
@@ -72,6 +72,7 @@ $(call objects,kernels/cpu/sets/avx512.c): FILE_FLAGS += -O1 -g1
 endif
 $(call objects,daemon/model/output/points.c): FILE_FLAGS = -O3 -fno-math-errno -fno-trapping-math
 $(call objects,daemon/model/load/fourier_tables.c daemon/model/load/fold.c): FILE_FLAGS = -O3
+$(call objects,kernels/cpu/pack.c): FILE_FLAGS = -O3 -fno-math-errno
 
 KERNEL_SOURCES := $(wildcard kernels/*.c kernels/cpu/*.c) $(SET_SOURCES) kernels/cuda/cuda.c
 CORE_SOURCES := $(wildcard base/*.c daemon/scene/*.c daemon/scene/*/*.c daemon/model/*.c daemon/model/*/*.c) $(KERNEL_SOURCES)

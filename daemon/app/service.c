@@ -39,6 +39,7 @@ static k_options options_for(service_t *service, k_kind kind) {
         .device = config->device,
         .cuda_library = config->cuda_library,
         .has_seen_gpu = &service->has_seen_gpu,
+        .half_keys = config->precision == PRECISION_FAST,
     };
 }
 

@@ -20,8 +20,9 @@ void decoder_layout(decoder_t *decoder, const engine_t *engine, model_arenas_t a
     decoder->move_stride = round_up(2 * steps / repeats, K_PAD);
     decoder->scratch = ARENA_TAKE(arenas.host, decoder_scratch_t, engine->traits.workers);
     for (int i = 0; i < engine->traits.workers; i++) {
-        decoder_scratch_t scratch = {.m2m_keys =
-                                         ARENA_TAKE(arenas.backend, float, 2 * rows * engine->shape.inner)};
+        decoder_scratch_t scratch = {
+            .m2m_keys =
+                ARENA_TAKE(arenas.backend, float, key_floats(engine, 2 * rows * engine->shape.inner))};
         scratch.moves = ARENA_TAKE(arenas.backend, float, rows *repeats * decoder->move_stride);
         scratch.turns =
             turns ? ARENA_TAKE(arenas.backend, float, rows *repeats * decoder->move_stride) : NULL;
@@ -76,7 +77,8 @@ static void prepare_edges(decoding_t *d, const decoder_job_t *job, const chunk_t
     const step_t *step = job->step;
     const float *tables[EDGE_SETS] = {job->encoder->t2m_keys, map_store_keys(step->map_cache->store),
                                       job->encoder->a2m_keys};
-    int layers = engine->hyper.num_dec_layers, columns = 2 * engine->shape.inner;
+    int layers = engine->hyper.num_dec_layers, columns = 2 * engine->shape.inner,
+        floats = key_floats(engine, columns);
     float *cursor = workspace->edges;
     engine->op->batch(d->worker, K_BATCH_EDGES, d->agents);
     for (int set = 0; set < EDGE_SETS; set++) {
@@ -84,13 +86,13 @@ static void prepare_edges(decoding_t *d, const decoder_job_t *job, const chunk_t
         step_issue_edges(step, &step->decoded, chunk, set, workspace, d->worker, &located);
         d->edges[set] = located.edges;
         for (int i = 0; i < layers; i++) {
-            k_keys sources = {tables[set] + i * columns, engine->weights->keys[set].out, false,
+            k_keys sources = {tables[set] + i * floats, engine->weights->keys[set].out, false,
                               located.embedded};
-            float *edge_keys = take_rows(&cursor, located.edges.features.capacity, columns);
+            float *edge_keys = take_rows(&cursor, located.edges.features.capacity, floats);
             engine->op->project_edges(d->worker, &engine->weights->propose_edges[i][set],
                                       located.edges.features, &sources, edge_keys);
             d->propose_keys[i][set] = (k_keys){.rows = edge_keys, .stride = columns, .per_edge = true};
-            sources.rows += layers * columns;
+            sources.rows += layers * floats;
             d->refine_keys[i][set] = sources;
         }
     }

@@ -3,7 +3,7 @@
 void encoder_layout(encoder_t *encoder, const step_t *step, arena_t *arena) {
     const engine_t *engine = step->engine;
     size_t step_rows = (size_t)engine->limits.max_sessions * engine->limits.max_agents,
-           keys = 2 * (size_t)engine->shape.inner;
+           keys = (size_t)key_floats(engine, 2 * engine->shape.inner);
     size_t decoder_keys = 2 * keys * engine->hyper.num_dec_layers;
     for (int i = 0; i < engine->hyper.num_agent_layers; i++) {
         encoder->t_keys[i] = ARENA_TAKE(arena, float, step->encoded.ring_steps *step_rows *keys);
@@ -92,8 +92,8 @@ static void encode_chunk(void *context, int task, k_worker *worker, int worker_i
     store_keys(&e, &weights->agents[i].t_keys, step->t_slots, encoder->t_keys[i]);
     if (i == step->layers)
         return;
-    const float *polygon_keys =
-        map_store_keys(step->map_cache->store) + (2 * engine->hyper.num_dec_layers + i) * keys;
+    const float *polygon_keys = map_store_keys(step->map_cache->store) +
+                                (2 * engine->hyper.num_dec_layers + i) * key_floats(engine, keys);
     attend(&e, &weights->agents[i].t, FROM_SELF, encoder->t_keys[i], keys);
     attend(&e, &weights->agents[i].pl2a, FROM_MAP, polygon_keys, weights->keys[FROM_MAP].out);
     store_keys(&e, &weights->agents[i].a2a_keys, step->agent_slots, encoder->a2a_keys[i]);

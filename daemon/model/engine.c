@@ -17,7 +17,7 @@ int engine_edge_cap(const engine_t *engine, int sources) {
  * also fits one receiver that has the most edges possible. */
 static size_t plan_workspace(const engine_t *engine) {
     const hyper_t *hyper = &engine->hyper;
-    size_t width = (size_t)engine->shape.width, keys = 2 * (size_t)engine->shape.inner;
+    size_t width = (size_t)engine->shape.width, keys = (size_t)key_floats(engine, 2 * engine->shape.inner);
     size_t searched = (size_t)engine_edge_cap(engine, engine->limits.max_resident_polygons) +
                       engine_edge_cap(engine, engine->limits.max_agents);
     size_t max_edges = hyper->num_t2m_steps + searched, usual = (size_t)engine->traits.edges_per_agent;

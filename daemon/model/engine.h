@@ -53,6 +53,11 @@ bool engine_finish(engine_t *engine);
 /* Issues the copy of the upload buffer to the back end. */
 void engine_upload(engine_t *engine);
 
+/* The floats that this many keys or values take up; see k_keys. */
+static inline int key_floats(const engine_t *engine, int count) {
+    return engine->traits.half_keys ? count / 2 : count;
+}
+
 /* Allocates rows from a workspace's `edges`, and advances `cursor` past them. */
 static inline float *take_rows(float **cursor, int rows, int columns) {
     float *taken = *cursor;

@@ -18,7 +18,8 @@ static void receivers_layout(receivers_t *receivers, int capacity, arena_t *aren
 
 void step_layout(step_t *step, engine_t *engine, map_cache_t *map_cache, arena_t *arena) {
     const hyper_t *hyper = &engine->hyper;
-    int width = engine->shape.width, per_edge = width + hyper->num_dec_layers * 2 * engine->shape.inner;
+    int width = engine->shape.width,
+        per_edge = width + hyper->num_dec_layers * key_floats(engine, 2 * engine->shape.inner);
     *step = (step_t){.engine = engine, .map_cache = map_cache};
     /* The receiver costs, 50 and 400, are those of the standard model on a CPU. They only affect how evenly
      * the workers are loaded. */

@@ -13,7 +13,7 @@
 typedef struct {
     k_backend base;
     const instruction_set_t *set;
-    bool integers;
+    bool half_keys;
     int threads;
     thread_pool_t *pool;
     arena_t memory, staging;
@@ -30,7 +30,10 @@ typedef struct {
 /* ---- Planning ---- */
 
 k_traits cpu_traits(const k_options *options) {
-    return (k_traits){.workers = options->threads, .decode_chunk = 16, .edges_per_agent = 160};
+    return (k_traits){.workers = options->threads,
+                      .decode_chunk = 16,
+                      .edges_per_agent = 160,
+                      .half_keys = options->half_keys};
 }
 
 static k_worker *worker_layout(const k_shape *shape, const k_capacity *capacity, arena_t *arena) {
@@ -93,7 +96,7 @@ static bool start(k_backend *backend, const k_shape *shape, const k_capacity *ca
         self->workers[i]->owner = backend;
         self->workers[i]->thread = i;
         self->workers[i]->stage = K_STAGES;
-        self->workers[i]->integers = self->integers;
+        self->workers[i]->half_keys = self->half_keys;
     }
     self->pool = thread_pool_create(self->threads, why);
     return self->pool != NULL;
@@ -122,8 +125,12 @@ static bool store(k_backend *backend, void *to, const void *host, size_t bytes, 
 static bool store_matrix(k_backend *backend, const k_matrix *matrix, const float *plain, failure_t *why) {
     (void)why;
     const cpu_t *self = (cpu_t *)backend;
-    cpu_pack(matrix, plain, self->set->panel_columns, self->integers && matrix->precision == K_FAST);
+    cpu_pack(matrix, plain, &self->set->packing, backend->product_bits[matrix->precision]);
     return true;
+}
+
+static size_t matrix_bytes(const k_backend *backend, const k_matrix *matrix) {
+    return sizeof(float) * matrix->out * cpu_column_words(matrix, backend->product_bits[matrix->precision]);
 }
 
 /* ---- Running ---- */
@@ -263,12 +270,17 @@ static int available_sets(const instruction_set_t *sets[3]) {
     return count;
 }
 
-static bool can_use_integers(const instruction_set_t *set) {
-#if defined(__x86_64__)
-    if (set == &cpu_set_avx512)
-        return __builtin_cpu_supports("avx512vnni");
-#endif
-    return set->has_integers;
+static void choose_products(k_backend *backend, const instruction_set_t *set, k_precision precision) {
+    bool rounds = precision != K_EXACT && set->has_integers();
+    backend->product_bits[K_EXACT] = 32;
+    backend->product_bits[K_FAST] = rounds && set->has_shorts ? 16 : 32;
+    backend->product_bits[K_COARSE] = rounds ? 8 : 32;
+    if (precision != K_EXACT)
+        snprintf(backend->remark, sizeof backend->remark,
+                 rounds
+                     ? "precision = fast uses %s's products of integers"
+                     : "precision = fast multiplies in float32: %s has no faster product on this processor",
+                 set->name);
 }
 
 static const instruction_set_t *choose_set(const char *wanted, failure_t *why) {
@@ -295,7 +307,7 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
     }
     self->set = set;
     self->threads = options->threads;
-    self->integers = options->precision == K_FAST && can_use_integers(set);
+    self->half_keys = options->half_keys;
     k_backend *backend = &self->base;
     *backend = (k_backend){.op = set->op,
                            .name = "cpu",
@@ -304,6 +316,7 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
                            .close = close_backend,
                            .store = store,
                            .store_matrix = store_matrix,
+                           .matrix_bytes = matrix_bytes,
                            .upload = copy,
                            .download = copy,
                            .run = run,
@@ -318,11 +331,6 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
     backend->op.batch = batch;
     backend->op.mark = mark;
     snprintf(backend->device, sizeof backend->device, "%s", set->name);
-    if (options->precision == K_FAST)
-        snprintf(backend->remark, sizeof backend->remark,
-                 self->integers
-                     ? "precision = fast uses %s's products of 16-bit integers"
-                     : "precision = fast computes in float32: %s has no faster product on this processor",
-                 set->name);
+    choose_products(backend, set, options->precision);
     return backend;
 }

@@ -1,5 +1,6 @@
-#include "kernels/cpu/worker.h"
+#include "kernels/cpu/pack.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -13,27 +14,61 @@ static void pack_floats(const k_matrix *matrix, const float *plain, int panel_co
     }
 }
 
-static void pack_integers(const k_matrix *matrix, const float *plain, int panel_columns) {
-    int16_t *packed = matrix->data;
-    float *scales = (float *)matrix->data + matrix->in / 2 * matrix->out;
-    for (int column = 0; column < matrix->out; column++) {
-        double largest = 0, squares = 0;
-        for (int k = 0; k < matrix->in; k++) {
-            double weight = plain[k * matrix->out + column];
-            largest = fmax(largest, fabs(weight));
-            squares += weight * weight;
-        }
-        double unit = fmax(fmax(largest / INT16_MAX, sqrt(squares) / CPU_COLUMN_LENGTH), 1e-30);
-        scales[column] = (float)unit;
+/* Unlike fmax, it is not a call. */
+static double larger(double a, double b) {
+    return a > b ? a : b;
+}
 
-        int first = column / panel_columns * panel_columns,
-            columns = min_int(panel_columns, matrix->out - first);
-        int16_t *pair = packed + first * matrix->in + 2 * (column - first);
+/* The most that the weights of one sign add up to in any of the column's 16-bit sums. */
+static double heaviest_short_sum(const float *column, int count) {
+    double heaviest = 0;
+    for (const float *eight = column; eight < column + count; eight += 8)
+        for (const float *w = eight; w < eight + 4; w += 2) {
+            double magnitudes = (double)fabsf(w[0]) + fabsf(w[1]) + fabsf(w[4]) + fabsf(w[5]);
+            heaviest = larger(heaviest, (magnitudes + fabs((double)w[0] + w[1] + w[4] + w[5])) / 2);
+        }
+    return heaviest;
+}
+
+static double column_unit(const float *column, int count, const cpu_packing_t *packing, int bits) {
+    double largest = 0, squares = 0;
+    for (int k = 0; k < count; k++) {
+        largest = larger(largest, fabsf(column[k]));
+        squares += (double)column[k] * column[k];
+    }
+    double unit = bits == 16                ? larger(largest / INT16_MAX, sqrt(squares) / CPU_COLUMN_LENGTH)
+                  : packing->has_short_sums ? heaviest_short_sum(column, count) / CPU_SHORT_SUM_WEIGHT
+                                            : largest / INT8_MAX;
+    return larger(unit, 1e-30);
+}
+
+static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_packing_t *packing,
+                          int bits) {
+    for (int c = 0; c < matrix->out; c++) {
+        float column[4 * K_MAX_WIDTH] = {0};
         for (int k = 0; k < matrix->in; k++)
-            pair[k / 2 * 2 * columns + k % 2] = (int16_t)lrint(plain[k * matrix->out + column] / unit);
+            column[k] = plain[k * matrix->out + c];
+        double unit = column_unit(column, matrix->in, packing, bits);
+        int first = c - c % packing->panel_columns,
+            columns = min_int(packing->panel_columns, matrix->out - first), sum = 0;
+        float *head = (float *)matrix->data + first * cpu_column_words(matrix, bits) + (c - first);
+        void *weights = head + CPU_PANEL_HEAD_ROWS * columns;
+        for (int k = 0; k < matrix->in; k++) {
+            int whole = (int)lrint(column[k] / unit);
+            sum += whole;
+            if (bits == 8)
+                ((int8_t *)weights)[k / 4 * 4 * columns + k % 4] = (int8_t)whole;
+            else
+                ((int16_t *)weights)[k / 2 * 2 * columns + k % 2] = (int16_t)whole;
+        }
+        head[0] = (float)unit;
+        ((int32_t *)head)[columns] = bits == 8 ? -packing->byte_offset * sum : 0;
     }
 }
 
-void cpu_pack(const k_matrix *matrix, const float *plain, int panel_columns, bool as_integers) {
-    (as_integers ? pack_integers : pack_floats)(matrix, plain, panel_columns);
+void cpu_pack(const k_matrix *matrix, const float *plain, const cpu_packing_t *packing, int bits) {
+    if (bits == 32)
+        pack_floats(matrix, plain, packing->panel_columns);
+    else
+        pack_integers(matrix, plain, packing, bits);
 }

@@ -2,6 +2,7 @@
 #ifndef TRAJD_KERNELS_CPU_WORKER_H
 #define TRAJD_KERNELS_CPU_WORKER_H
 
+#include "kernels/cpu/pack.h"
 #include "kernels/grid.h"
 
 /* Long lists of rows are processed in blocks that stay in the cache. This is a multiple of every tile's
@@ -15,7 +16,7 @@ struct k_worker {
     k_backend *owner;
     int thread;
     k_shape shape;
-    bool integers; /* K_FAST matrices are packed as 16-bit integers */
+    bool half_keys;
 
     /* "rows" is the larger of k_capacity.rows and CPU_BLOCK_ROWS. */
     float *narrow;           /* [rows][max(width, inner)] */
@@ -23,7 +24,7 @@ struct k_worker {
     float *wide;             /* [rows][max(4 * width, 3 * inner)] */
     float *wider;            /* [CPU_BLOCK_ROWS][3 * width] */
     float *sinusoids;        /* [CPU_BLOCK_ROWS][2 * bands + 1] */
-    int16_t *quantised;      /* [rows][max(4 * width, inner)] */
+    void *quantised;         /* [rows][max(4 * width, inner)], of up to 16 bits */
     float *row_scales;       /* [rows] */
     float *scores;           /* [fan_in][cpu_score_stride] */
     float *folded;           /* [width][cpu_score_stride] */
@@ -45,9 +46,11 @@ static inline int cpu_score_stride(const k_shape *shape, int group) {
 
 typedef struct {
     const char *name;
-    int panel_columns; /* matrices are packed in panels this wide */
-    bool has_integers; /* it has a product of 16-bit integers */
-    k_operations op;   /* only the operations that use vectors */
+    cpu_packing_t packing;
+    /* Whether this processor has the set's products of 8-bit integers, and those of 16 if the set has any. */
+    bool (*has_integers)(void);
+    bool has_shorts;
+    k_operations op; /* only the operations that use vectors */
 } instruction_set_t;
 
 extern const instruction_set_t cpu_set_portable, cpu_set_avx2, cpu_set_avx512, cpu_set_neon;
@@ -57,15 +60,5 @@ void cpu_search(k_worker *worker, const k_search *search);
 void cpu_trace(k_worker *worker, const k_trace *trace);
 void cpu_copy_rows(k_worker *worker, const float *from, const int32_t *from_slots, int rows, float *to,
                    const int32_t *to_slots);
-
-/* Packs a matrix as panels of columns, one after another; the last may be narrower. A float panel is
- * [in][columns]. An integer panel is [in / 2][columns][2], and the last one is followed by a float scale for
- * each column of the matrix. */
-void cpu_pack(const k_matrix *matrix, const float *plain, int panel_columns, bool as_integers);
-
-/* Integer rows and columns are scaled to at most these Euclidean lengths. By Cauchy-Schwarz no dot product
- * then overflows 32 bits, even with every element rounded up. */
-#define CPU_ROW_LENGTH 32700.0F
-#define CPU_COLUMN_LENGTH 65000.0
 
 #endif

@@ -20,7 +20,7 @@ static void check_attend(harness_t *h, const k_attention pair[2], attention_case
     for (int i = given.receivers - 1; i >= 0; total += spans[i--].count)
         spans[i] = (k_span){total, given.edge_counts[i % given.kinds]};
     mirror_t edges = random_features(h, total, SOURCES),
-             sources = harness_rows(h, given.per_edge ? total : SOURCES, stride, stride, 1);
+             sources = harness_keys(h, given.per_edge ? total : SOURCES, stride);
     mirror_t embedding = given.embedded ? harness_rows(h, total, h->shape.hidden, width, 1) : (mirror_t){0};
     mirror_t before = harness_rows(h, rows, h->shape.hidden, width, 2),
              x = harness_output(h, (size_t)rows * width);

@@ -55,23 +55,16 @@ void harness_choose_general(harness_t *h) {
         h->backend->choose(h->backend, i, 0);
 }
 
-harness_t harness_open(int variant) {
+static harness_t open_on(harness_t h, int variant) {
     const char *names[4] = {0};
-    int sets = tests_cuda() ? 1 : list_sets(names), kind = variant / max_int(sets, 1);
-    bool general = kind == EACH_SET;
-    kind %= EACH_SET;
-    bool fast = kind >= COUNT_OF(SHAPES);
-    harness_t h = {.shape = SHAPES[kind % COUNT_OF(SHAPES)],
-                   .precision = fast ? K_FAST : K_EXACT,
-                   .tolerance = fast ? 1e-2 : 5e-5,
-                   .random = (uint64_t)kind + 1};
-    k_options options = {tests_cuda() ? K_CUDA : K_CPU,
-                         h.precision,
-                         1,
-                         names[variant % max_int(sets, 1)],
-                         setting("TRAJD_TEST_DEVICE", "0"),
-                         setting("TRAJD_TEST_CUDA_LIBRARY", ""),
-                         NULL};
+    int sets = tests_cuda() ? 1 : list_sets(names);
+    k_options options = {.kind = tests_cuda() ? K_CUDA : K_CPU,
+                         .precision = h.precision,
+                         .threads = 1,
+                         .instruction_set = names[variant % max_int(sets, 1)],
+                         .device = setting("TRAJD_TEST_DEVICE", "0"),
+                         .cuda_library = setting("TRAJD_TEST_CUDA_LIBRARY", ""),
+                         .half_keys = h.half_keys};
     k_capacity capacity = {max_int(MAX_ROWS, MAX_AGENTS * h.shape.modes), MAX_AGENTS, MAX_FEATURES, 2100,
                            MAX_SOURCES};
     size_t scratch_bytes = k_scratch_bytes(&options, &h.shape, &capacity);
@@ -84,10 +77,39 @@ harness_t harness_open(int variant) {
     ck_assert_msg(
         h.backend->start(h.backend, &h.shape, &capacity, (char *)h.backend->memory + MEMORY_BYTES, &why),
         "%s", why.text);
-    if (general)
-        harness_choose_general(&h);
     h.device = arena_over(h.backend->memory, MEMORY_BYTES);
     ck_assert_msg(arena_map(&h.host, MEMORY_BYTES, &why), "%s", why.text);
+    return h;
+}
+
+harness_t harness_open(int variant) {
+    int kind = variant / max_int(harness_instruction_sets(), 1);
+    bool general = kind == EACH_SET;
+    kind %= EACH_SET;
+    bool fast = kind >= COUNT_OF(SHAPES);
+    harness_t h = open_on((harness_t){.shape = SHAPES[kind % COUNT_OF(SHAPES)],
+                                      .precision = fast ? K_FAST : K_EXACT,
+                                      .tolerance = fast ? 1e-2 : 5e-5,
+                                      .random = (uint64_t)kind + 1},
+                          variant);
+    if (general)
+        harness_choose_general(&h);
+    return h;
+}
+
+int harness_narrow_variants(void) {
+    return tests_cuda() ? 0 : harness_instruction_sets() * COUNT_OF(SHAPES);
+}
+
+harness_t harness_open_narrow(int variant) {
+    int kind = variant / max_int(harness_instruction_sets(), 1);
+    harness_t h = open_on((harness_t){.shape = SHAPES[kind],
+                                      .precision = K_FAST,
+                                      .half_keys = true,
+                                      .tolerance = 5e-5,
+                                      .random = (uint64_t)kind + 1},
+                          variant);
+    h.precision = K_EXACT;
     return h;
 }
 
@@ -140,6 +162,19 @@ mirror_t harness_rows(harness_t *h, int rows, int columns, int stride, double sc
     return buffer;
 }
 
+mirror_t harness_keys(harness_t *h, int rows, int stride) {
+    mirror_t keys = harness_rows(h, rows, stride, stride, 1);
+    if (!h->half_keys)
+        return keys;
+    mirror_t halves = harness_allocate(h, (size_t)rows * stride * sizeof(uint16_t));
+    for (int i = 0; i < rows * stride; i++) {
+        uint16_t half = ((uint16_t *)halves.host)[i] = reference_to_half(((float *)keys.host)[i]);
+        ((float *)keys.host)[i] = (float)reference_from_half(half);
+    }
+    harness_store(h, halves, (size_t)rows * stride * sizeof(uint16_t));
+    return (mirror_t){keys.host, halves.device};
+}
+
 mirror_t harness_output(harness_t *h, size_t floats) {
     size_t all = floats + 2 * (size_t)GUARD_FLOATS;
     mirror_t buffer = harness_allocate(h, all * sizeof(float));
@@ -184,7 +219,7 @@ void harness_expect(const harness_t *h, const float *got, const double *expected
     for (int i = 0; i < count; i++)
         if (!(fabs(got[i] - expected[i]) <= h->tolerance))
             ck_abort_msg("%s on %s, hidden %d%s: row %d, column %d is %.7g, not %.7g", what,
-                         h->backend->device, h->shape.hidden, h->precision == K_FAST ? ", fast" : "", row, i,
+                         h->backend->device, h->shape.hidden, h->precision != K_EXACT ? ", fast" : "", row, i,
                          got[i], expected[i]);
 }
 

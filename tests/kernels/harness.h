@@ -21,7 +21,8 @@ typedef struct {
     k_backend *backend;
     const k_operations *op;
     k_shape shape;
-    k_precision precision;
+    k_precision precision; /* of the matrices that are made next */
+    bool half_keys;
     double tolerance; /* for values of about 1 */
     arena_t device, host;
     uint64_t random;
@@ -37,6 +38,10 @@ int harness_variants(void);
 harness_t harness_open(int variant);
 /* The number of instruction sets. The variants below this number differ only in their instruction set. */
 int harness_instruction_sets(void);
+/* The same for a CPU with precision = fast and half keys. Each is an instruction set and a shape. Matrices
+ * are K_EXACT until the test says otherwise. */
+int harness_narrow_variants(void);
+harness_t harness_open_narrow(int variant);
 void harness_close(harness_t *h);
 /* Sets each of the back end's choices to its value 0. It opens with their defaults. */
 void harness_choose_general(harness_t *h);
@@ -53,6 +58,9 @@ mirror_t harness_copy(harness_t *h, const void *host, size_t bytes);
 
 /* A buffer of [rows][stride], random within +-scale in the first `columns`, and zero after them. */
 mirror_t harness_rows(harness_t *h, int rows, int columns, int stride, double scale);
+
+/* Random keys and values, [rows][stride]. The host has floats, even if the back end has halves. */
+mirror_t harness_keys(harness_t *h, int rows, int stride);
 
 /* Allocates a buffer for a result, with guards on both sides. All of it holds UNTOUCHED. */
 #define UNTOUCHED (-777.0F)

@@ -7,6 +7,7 @@ int main(void) {
     add_product_tests(suite_case(suite, "products"));
     add_embedding_tests(suite_case(suite, "embeddings"));
     add_attention_tests(suite_case(suite, "attention"));
+    add_narrow_tests(suite_case(suite, "narrow"));
     add_search_tests(suite_case(suite, "search"));
     add_batch_tests(suite_case(suite, "batches"));
     add_choice_tests(suite_case(suite, "choices"));

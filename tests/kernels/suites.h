@@ -33,6 +33,7 @@ void check_some_batches(harness_t *h);
 void add_product_tests(TCase *tests);
 void add_embedding_tests(TCase *tests);
 void add_attention_tests(TCase *tests);
+void add_narrow_tests(TCase *tests);
 void add_search_tests(TCase *tests);
 void add_batch_tests(TCase *tests);
 void add_choice_tests(TCase *tests);

@@ -22,18 +22,18 @@ static int max_pl2pl_edges(const engine_t *engine) {
 
 void map_store_layout(map_store_t *store, engine_t *engine, model_arenas_t arenas) {
     const limits_t *limits = &engine->limits;
-    int finished = finished_level(engine), keys = 2 * engine->shape.inner;
+    int finished = finished_level(engine), keys = key_floats(engine, 2 * engine->shape.inner);
     store->engine = engine;
     for (int depth = 0; depth <= finished + 1; depth++) {
         stored_level_t *level = &store->levels[depth];
-        int capacity, x_floats = engine->shape.width, key_floats = 0;
+        int capacity, x_floats = engine->shape.width, row_floats = 0;
         if (depth < finished) {
             /* It holds the neighbours of the polygons in reach too. Any capacity that fits one polygon's
              * neighbours would give the same results, but a smaller one would encode polygons more often. */
             int least = max_pl2pl_edges(engine) + 1, usual = 3 * limits->max_resident_polygons / 2 + least;
             level->max_held = max_int(least, usual / limits->max_sessions);
             capacity = level->max_held * limits->max_sessions;
-            key_floats = keys;
+            row_floats = keys;
         } else if (depth == finished) {
             level->max_held = min_int(MAP_BATCH_POLYGONS, limits->max_resident_polygons);
             capacity = limits->max_lanes + level->max_held * (limits->max_sessions - 1);
@@ -41,12 +41,12 @@ void map_store_layout(map_store_t *store, engine_t *engine, model_arenas_t arena
             level->max_held = limits->max_resident_polygons;
             capacity = level->max_held * limits->max_sessions;
             x_floats = 0;
-            key_floats = (2 * engine->hyper.num_dec_layers + engine->hyper.num_agent_layers) * keys;
+            row_floats = (2 * engine->hyper.num_dec_layers + engine->hyper.num_agent_layers) * keys;
         }
         lru_layout(&level->lru, capacity, arenas.host);
         level->rows.x = x_floats ? ARENA_TAKE(arenas.backend, float, (size_t)capacity *x_floats) : NULL;
         level->rows.keys =
-            key_floats ? ARENA_TAKE(arenas.backend, float, (size_t)capacity *key_floats) : NULL;
+            row_floats ? ARENA_TAKE(arenas.backend, float, (size_t)capacity *row_floats) : NULL;
     }
 }
 

@@ -57,13 +57,14 @@ static void attend_to_points(const packed_batch_t *packed, const chunk_t *chunk,
     const engine_t *engine = packed->engine;
     const map_layer_t *layer = &engine->weights->map[packed->batch->level];
     int count = chunk->edges.of[FROM_SELF], width = engine->shape.width, stride = 2 * engine->shape.inner;
-    float *points = take_rows(cursor, count, width), *point_keys = take_rows(cursor, count, stride);
+    float *points = take_rows(cursor, count, width),
+          *point_keys = take_rows(cursor, count, key_floats(engine, stride));
     engine->op->embed(worker, &engine->weights->embeddings[EMBED_POINT],
                       features_of(packed, packed->points, chunk, FROM_SELF), false, points);
     for (int first = 0; first < count; first += engine->capacity.rows)
         engine->op->project(worker, &layer->point_keys, points + (size_t)first * width,
                             min_int(engine->capacity.rows, count - first), NULL,
-                            point_keys + (size_t)first * stride, stride);
+                            point_keys + (size_t)first * key_floats(engine, stride), stride);
 
     k_edges edges = {features_of(packed, packed->point_edges, chunk, FROM_SELF),
                      upload_buffer_on_device(&engine->input, packed->point_spans + chunk->first),
@@ -173,10 +174,11 @@ bool map_encode(engine_t *engine, const map_t *map, const map_batch_t *batch) {
         points += point_count;
         neighbours += item->neighbour_count;
     }
-    chunk_rule_t rule = {engine->capacity.rows,
-                         {[FROM_SELF] = 2 * (width + engine->shape.inner), [FROM_OTHERS] = width},
-                         8,
-                         0};
+    chunk_rule_t rule = {
+        engine->capacity.rows,
+        {[FROM_SELF] = 2 * width + key_floats(engine, 2 * engine->shape.inner), [FROM_OTHERS] = width},
+        8,
+        0};
     int chunk_count = chunks_split(engine, &rule, edges, batch->count, packed.chunks);
 
     packed.polygons = UPLOAD_BUFFER_TAKE(&engine->input, k_feature, batch->count);

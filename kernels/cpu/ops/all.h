@@ -3,10 +3,13 @@
 #include "kernels/cpu/ops/gru.h"
 #include "kernels/cpu/ops/project.h"
 
+_Static_assert((int)PANEL_COLUMNS == (int)INTEGER_PANEL, "one width serves both kinds of panel");
+
 const instruction_set_t SET = {
     .name = SET_NAME,
-    .panel_columns = PANEL_COLUMNS,
-    .has_integers = SET_HAS_INTEGERS,
+    .packing = {PANEL_COLUMNS, BYTE_OFFSET, BYTE_WORDS > 1},
+    .has_integers = has_integers,
+    .has_shorts = SET_HAS_SHORTS,
     .op = {.embed = embed,
            .project = project,
            .project_edges = project_edges,

@@ -13,6 +13,7 @@ static head_table_t over_matrix(k_worker *worker, head_table_t scores, const flo
         rows[d] = matrix + d * scores.inner;
     scores.rows = rows;
     scores.prefetch_offset = 0;
+    scores.halves = false;
     scores.table = worker->folded;
     return scores;
 }
@@ -29,10 +30,11 @@ static void attend_receiver(k_worker *worker, const k_attention *layer, const k_
                            span.count,
                            worker->scores,
                            cpu_score_stride(shape, group),
-                           inner};
+                           inner,
+                           worker->half_keys};
     for (int j = span.first; j < span.first + span.count; j++)
-        worker->row_list[j - span.first] =
-            keys->rows + (ptrdiff_t)(keys->per_edge ? j : edges[j].source) * keys->stride;
+        worker->row_list[j - span.first] = key_at(
+            keys->rows, (ptrdiff_t)(keys->per_edge ? j : edges[j].source) * keys->stride, scores.halves);
     const float *embedding = keys->embedding ? keys->embedding + (ptrdiff_t)span.first * width : NULL;
     ptrdiff_t stride = scores.stride;
 

@@ -5,6 +5,7 @@
 #ifndef TRAJD_KERNELS_CPU_OPS_HEADS_H
 #define TRAJD_KERNELS_CPU_OPS_HEADS_H
 
+#include "kernels/cpu/ops/keys.h"
 #include "kernels/cpu/ops/product.h"
 
 typedef struct {
@@ -13,8 +14,27 @@ typedef struct {
     int count;
     float *table; /* [count][stride]; column g * heads + h belongs to row g of the group and head h */
     int stride;
-    int prefetch_offset; /* head_dots prefetches this many floats after each row, where its values lie */
+    int prefetch_offset; /* head_dots prefetches this many numbers after each row, where its values lie */
+    bool halves;         /* the rows are float16 */
 } head_table_t;
+
+/* Calls `function(t, ...)`. Every branch does the same, but makes the rows' type and the usual number of
+ * heads constants, so that the compiler can specialise it. */
+#define SPECIALISED(function, t, ...)                           \
+    do {                                                        \
+        if ((t).heads == 8 && (t).halves)                       \
+            function(with_constants(t, 8, true), __VA_ARGS__);  \
+        else if ((t).heads == 8)                                \
+            function(with_constants(t, 8, false), __VA_ARGS__); \
+        else                                                    \
+            function(t, __VA_ARGS__);                           \
+    } while (0)
+
+INLINE head_table_t with_constants(head_table_t t, int heads, bool halves) {
+    t.heads = heads;
+    t.halves = halves;
+    return t;
+}
 
 /* Computes one tile of scores: `group` queries from `first` on, by `count` rows from `j` on. */
 INLINE void head_dots_of(head_table_t t, const float *q, int q_stride, int first, int group, int j,
@@ -25,8 +45,8 @@ INLINE void head_dots_of(head_table_t t, const float *q, int q_stride, int first
         for (int c = phase; c < t.inner; c += period) {
             vec_t key[TILE_VECTORS];
             UNROLLED for (int i = 0; i < count; i++) {
-                key[i] = vec_load(t.rows[j + i] + c);
-                __builtin_prefetch(t.rows[j + i] + t.prefetch_offset + c, 0, 2);
+                key[i] = key_load(t.rows[j + i], c, t.halves);
+                __builtin_prefetch(key_at(t.rows[j + i], t.prefetch_offset + c, t.halves), 0, 2);
             }
             UNROLLED for (int g = 0; g < group; g++) {
                 vec_t query = vec_load(q + (first + g) * q_stride + c);
@@ -57,14 +77,7 @@ INLINE void head_dots_with(head_table_t t, const float *q, int q_stride) {
 
 /* table[j][g, h] = the dot product, over head h, of q[g] and rows[j] */
 static void head_dots(head_table_t t, const float *q, int q_stride) {
-    /* Both branches do the same. The usual number of heads is a constant in the first, so that the compiler
-     * can specialise it. */
-    if (t.heads == 8)
-        head_dots_with(
-            (head_table_t){8, t.inner, t.group, t.rows, t.count, t.table, t.stride, t.prefetch_offset}, q,
-            q_stride);
-    else
-        head_dots_with(t, q, q_stride);
+    SPECIALISED(head_dots_with, t, q, q_stride);
 }
 
 INLINE void head_sums_of(head_table_t t, int offset, int column, int first, int group, int vectors,
@@ -75,7 +88,7 @@ INLINE void head_sums_of(head_table_t t, int offset, int column, int first, int 
     for (int j = 0; j < t.count; j++, weights += t.stride) {
         vec_t value[TILE_VECTORS];
         UNROLLED for (int v = 0; v < vectors; v++) value[v] =
-            vec_load(t.rows[j] + offset + column + v * period);
+            key_load(t.rows[j], offset + column + v * period, t.halves);
         UNROLLED for (int g = 0; g < group; g++) {
             vec_t weight = vec_repeat(weights + g * t.heads, t.heads);
             UNROLLED for (int v = 0; v < vectors; v++) sum[g][v] = vec_fma(weight, value[v], sum[g][v]);
@@ -108,12 +121,7 @@ INLINE void head_sums_with(head_table_t t, int offset, float *out) {
 
 /* Over head h, out[g] += the sum of table[j][g, h] * (rows[j] + offset). `out` is [group][inner]. */
 static void head_sums(head_table_t t, int offset, float *out) {
-    if (t.heads == 8)
-        head_sums_with(
-            (head_table_t){8, t.inner, t.group, t.rows, t.count, t.table, t.stride, t.prefetch_offset},
-            offset, out);
-    else
-        head_sums_with(t, offset, out);
+    SPECIALISED(head_sums_with, t, offset, out);
 }
 
 /* Takes the softmax of each of the table's columns, in place. */

@@ -1,7 +1,13 @@
 /* The vector type that the operations in this folder are written in, once for all instruction sets.
  *
- * A file in ../sets defines LANES and TILE_VECTORS, includes this, defines the functions declared at its end,
- * and includes all.h. The plain reference for each operation is in ../reference. */
+ * A file in ../sets defines its constants, includes this, defines has_integers and the functions declared at
+ * the end, and includes all.h. The plain reference for each operation is in ../reference.
+ *
+ *   LANES           The floats in a vector.
+ *   TILE_VECTORS    The width of a product's tile.
+ *   BYTE_TILE_ROWS  The height of an 8-bit product's tile.
+ *   BYTE_WORDS      The words along the depth that vec_dot_bytes takes at once.
+ *   BYTE_OFFSET     See cpu_packing_t. */
 #ifndef TRAJD_KERNELS_CPU_OPS_VECTOR_H
 #define TRAJD_KERNELS_CPU_OPS_VECTOR_H
 
@@ -30,6 +36,13 @@ INLINE vec_t vec_splat(float value) {
     return value - (vec_t){0};
 }
 
+/* Copies 32 bits of any type to every lane. */
+INLINE vec_t vec_splat_word(const void *from) {
+    int32_t word;
+    memcpy(&word, from, sizeof word);
+    return (vec_t)(word + (ivec_t){0});
+}
+
 /* 0, 1, 2, ... */
 INLINE ivec_t vec_lanes(void) {
     static const int32_t numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
@@ -48,12 +61,24 @@ INLINE vec_t vec_min(vec_t a, vec_t b);
 INLINE vec_t vec_reduce(vec_t a, int period);
 /* Lane i is from[i % period]. It may read a whole vector. */
 INLINE vec_t vec_repeat(const float *from, int period);
-#if SET_HAS_INTEGERS
-/* Adds to each lane of `sum` the dot product of the pairs of 16-bit integers in that lane of `a` and `b`. All
- * three hold integers despite their type: with casts, gcc 12 keeps a tile's sums in memory, which halves the
- * speed. */
-INLINE vec_t vec_dot_pairs(vec_t sum, vec_t a, vec_t b);
-INLINE void vec_store_rounded(int16_t *to, vec_t a);
+/* These read and write LANES float16 numbers. A number too large for that becomes infinite. */
+INLINE vec_t vec_load_halves(const void *from);
+INLINE void vec_store_halves(void *to, vec_t a);
+
+/* In the dot products, `sum` and `b` hold integers despite their type: with casts, gcc 12 keeps a tile's sums
+ * in memory, which halves the speed. `a` points to words of 32 bits, which all lanes share. */
+#if SET_HAS_BYTES
+INLINE ivec_t ivec_max(ivec_t a, ivec_t b);
+INLINE int32_t ivec_largest(ivec_t a);
+/* Stores K_PAD bytes: x times `inverse`, rounded, plus BYTE_OFFSET. */
+INLINE void store_bytes(void *to, const float *x, vec_t inverse);
+/* Adds to each lane the dot products of the four bytes in a[i] and in that lane of b[i], for each i. */
+INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS]);
+#endif
+#if SET_HAS_SHORTS
+/* The same for 16-bit integers, with no offset and one word. */
+INLINE void store_shorts(void *to, const float *x, vec_t inverse);
+INLINE vec_t vec_dot_shorts(vec_t sum, const float *a, vec_t b);
 #endif
 
 #endif

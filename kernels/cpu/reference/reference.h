@@ -29,6 +29,13 @@ void reference_attend(const k_shape *shape, const k_attention *layer, const k_fe
 void reference_gru(const k_shape *shape, const k_gru *cell, const k_feature *points, double *h);
 void reference_trace(const k_shape *shape, const k_trace *trace, int row, double points[][K_MAX_VALUES]);
 
+/* A product of integers is reference_linear of operands that these have rounded, in place. `bits` and
+ * `has_short_sums` are as in pack.h. */
+void reference_round_row(float *x, int count, int bits);
+void reference_round_columns(const k_matrix *matrix, int bits, bool has_short_sums);
+double reference_from_half(uint16_t half);
+uint16_t reference_to_half(double x);
+
 /* Searches by brute force. Writes the indices of one receiver's sources, and returns how many there are. */
 int reference_search(const k_search *search, int receiver, int *sources);
 

@@ -1,10 +1,11 @@
-/* AVX-512: 32 registers of 16 floats. The integer product needs VNNI, which cpu.c checks for. */
+/* AVX-512: 32 registers of 16 floats. The integer products need VNNI. */
 #include <immintrin.h>
 
 #define SET cpu_set_avx512
 #define SET_NAME "avx512"
-#define SET_HAS_INTEGERS 1
-enum { LANES = 16, TILE_VECTORS = 4 };
+#define SET_HAS_BYTES 1
+#define SET_HAS_SHORTS 1
+enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 128 };
 
 #include "kernels/cpu/ops/vector.h"
 
@@ -40,15 +41,45 @@ INLINE vec_t vec_repeat(const float *from, int period) {
     return _mm512_permutexvar_ps((__m512i)(vec_lanes() & (period - 1)), vec_load(from));
 }
 
-INLINE vec_t vec_dot_pairs(vec_t sum, vec_t a, vec_t b) {
-    /* This is assembly because the file is built without VNNI, and because gcc 12 copies the sums around the
-     * intrinsic. */
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+INLINE vec_t vec_load_halves(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+INLINE void vec_store_halves(void *to, vec_t a) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT));
+}
+
+static bool has_integers(void) {
+    return __builtin_cpu_supports("avx512vnni");
+}
+
+INLINE ivec_t ivec_max(ivec_t a, ivec_t b) {
+    return (ivec_t)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
+INLINE int32_t ivec_largest(ivec_t a) {
+    return _mm512_reduce_max_epi32((__m512i)a);
+}
+
+INLINE void store_bytes(void *to, const float *x, vec_t inverse) {
+    vec_t offset = vec_fma(vec_load(x), inverse, vec_splat(BYTE_OFFSET));
+    _mm_storeu_si128(to, _mm512_cvtepi32_epi8(_mm512_cvtps_epi32(offset)));
+}
+
+INLINE void store_shorts(void *to, const float *x, vec_t inverse) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(vec_load(x) * inverse)));
+}
+
+/* These two are assembly because the file is built without VNNI, and because gcc 12 copies the sums around
+ * the intrinsics. */
+INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS]) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(vec_splat_word(a)), "v"(b[0]));
     return sum;
 }
 
-INLINE void vec_store_rounded(int16_t *to, vec_t a) {
-    _mm256_storeu_si256((__m256i *)to, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(a)));
+INLINE vec_t vec_dot_shorts(vec_t sum, const float *a, vec_t b) {
+    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(vec_splat_word(a)), "v"(b));
+    return sum;
 }
 
 #include "kernels/cpu/ops/all.h"
