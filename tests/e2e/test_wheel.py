@@ -87,7 +87,7 @@ def test_the_wheel_runs_the_main_job_on_its_own_libraries(there):
     assert scored["tracks"] == 4 and scored["minFDE6"] < scored["constant_velocity"]["minFDE6"]
     assert "private daemon" in there.run("trajkit", "plot", "road.rec", "-o", "out.png").stderr
     assert (there.folder / "out.png").read_bytes().startswith(b"\x89PNG")
-    assert "needs PyTorch" in there.run("trajkit", "convert", "any.ckpt", "-o", "model", status=1).stderr
+    assert "needs PyTorch" in there.run("trajkit", "verify", "any.safetensors", status=1).stderr
 
     # What manylinux says that every system has.
     usual = ("libc.", "libm.", "libdl.", "libpthread.", "libstdc++.", "libgcc_s.", "libexpat.", "libz.", "/lib")

@@ -238,7 +238,7 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 def read_model(path: Path) -> tuple[Hyper, dict[str, Floats]]:
     try:
-        with safe_open(path, "numpy") as file:
+        with path.open("rb"), safe_open(path, "numpy") as file:  # The first names the file in its errors.
             metadata = file.metadata() or {}
             tensors = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (it is not a dict)
     except SafetensorError as error:

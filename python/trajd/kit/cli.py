@@ -20,14 +20,21 @@ from trajd.kit.training import add_train_options, train_model
 
 def _convert_options(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("checkpoint", type=Path, metavar="CHECKPOINT")
+    add("checkpoint", type=Path, metavar="CHECKPOINT", help="a Lightning checkpoint, a state dict or safetensors")
     add_output(command, "MODEL.safetensors")
+    add(
+        "--hyper",
+        action="append",
+        default=[],
+        metavar="FILE|KEY=VALUE",
+        help="hyper-parameters as a JSON or YAML file, or a single one; may be repeated, and the last wins",
+    )
+    add("--prefix", metavar="NAME", help="which of several QCNets in the file to take, such as ema")
     add("--name", help="what the daemon calls the model (default: the checkpoint's file name)")
     add("--notice", default="", metavar="TEXT", help="what clients should know before they rely on it")
     add(
         "--step-seconds",
         type=bounded(float, 0.01, 10),
-        default=0.1,
         metavar="SECONDS",
         help="the step that it was trained with (default: 0.1)",
     )
@@ -37,6 +44,16 @@ def _convert_options(command: argparse.ArgumentParser) -> None:
         metavar="M/S",
         help="the top speed that it was trained for; the daemon warns above it (default: none)",
     )
+
+
+def _verify_options(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("model_file", type=Path, metavar="MODEL", help="the model file that the daemon should be serving")
+    add("--connect", metavar="ADDRESS", help="unix:PATH or tcp:HOST:PORT (default: a private daemon with MODEL)")
+    add("--scene", type=Path, metavar="PATH", help="a recording or a scenario (default: a generated ring road)")
+    add("--frame", type=bounded(int, 0, 2**64), metavar="ID", help="of the scene (default: 49, or else the middle one)")
+    add("--json", action="store_true", help="print JSON")
+    add_daemon_options(command, with_model=False)
 
 
 def _formula_options(command: argparse.ArgumentParser) -> None:
@@ -73,6 +90,7 @@ def _plot_options(command: argparse.ArgumentParser) -> None:
 _COMMANDS = {
     "import": ("make a recording from a scenario, a bag, CommonRoad or CSV files", add_import_options, import_scene),
     "convert": ("make a model file from a QCNet checkpoint", _convert_options, commands.convert_checkpoint),
+    "verify": ("compare a daemon's forecasts with PyTorch's", _verify_options, commands.verify_daemon),
     "formula-weights": ("make a model file for tests and benchmarks", _formula_options, commands.formula_weights),
     "eval": ("score a model on drives or Argoverse 2 scenarios", add_eval_options, evaluate),
     "plot": ("draw a replay as a picture or an animation", _plot_options, commands.plot_replay),

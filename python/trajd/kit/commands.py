@@ -1,5 +1,6 @@
 """What each command of trajkit does with its arguments. Only those that need PyTorch or Matplotlib load them."""
 
+import json
 from argparse import Namespace
 
 from trajd.data.argoverse import read_scenario
@@ -14,7 +15,33 @@ def convert_checkpoint(arguments: Namespace) -> None:
     from trajd.kit.convert import convert
 
     name = arguments.name or arguments.checkpoint.stem
-    convert(arguments.checkpoint, arguments.output, name, arguments.notice, arguments.step_seconds, arguments.max_speed)
+    convert(
+        arguments.checkpoint,
+        arguments.output,
+        name,
+        arguments.notice,
+        arguments.step_seconds,
+        arguments.max_speed,
+        arguments.hyper,
+        arguments.prefix,
+    )
+
+
+def verify_daemon(arguments: Namespace) -> None:
+    from trajd.kit.verify import choose_scene, verify
+    from trajd.kit.verify_report import report_json, report_text
+    from trajd.qcnet.network import QCNet
+
+    if arguments.connect is not None and arguments.set:
+        raise InputError("--set is for a private daemon, and does not go with --connect")
+    network = QCNet.load(arguments.model_file)
+    scene = choose_scene(network, arguments.scene, arguments.frame)
+    arguments.model = arguments.model_file if arguments.connect is None else None
+    with connector(arguments, arguments.connect) as connect:
+        result = verify(network, arguments.model_file, scene, connect)
+    print(json.dumps(report_json(result), indent=2, allow_nan=False) if arguments.json else report_text(result))
+    if not result.passed:
+        raise InputError(f"{arguments.model_file} is not verified: {result.reason}")
 
 
 def formula_weights(arguments: Namespace) -> None:

@@ -23,10 +23,11 @@ def _setting(text: str) -> tuple[str, str]:
     return key, value
 
 
-def add_daemon_options(command: ArgumentParser) -> None:
+def add_daemon_options(command: ArgumentParser, with_model: bool = True) -> None:
     """All but --connect, which each command words in its own way."""
     add = command.add_argument
-    add("--model", type=Path, metavar="FILE", help="run a private daemon with this model (default: the starter)")
+    if with_model:
+        add("--model", type=Path, metavar="FILE", help="run a private daemon with this model (default: the starter)")
     add(
         "--set",
         type=_setting,
