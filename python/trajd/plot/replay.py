@@ -109,7 +109,7 @@ class Snapshot:
 def snapshots_of(requests: Sequence[pb.Request]) -> list[Snapshot]:
     snapshots: list[Snapshot] = []
     tracks: dict[str, Track] = defaultdict(Track)
-    lane_map, ego_id, is_live = Map(), "", True
+    sent_map, lane_map, ego_id, is_live = pb.Map(), Map(), "", True
     for request in requests:
         frame = request.frame
         is_live = input_kind_of(request.hello) == "live" if request.HasField("hello") else is_live
@@ -118,7 +118,8 @@ def snapshots_of(requests: Sequence[pb.Request]) -> list[Snapshot]:
             tracks = defaultdict(Track)
         if not request.HasField("frame"):
             continue
-        lane_map = Map.from_proto(frame.map) if frame.HasField("map") else lane_map
+        if frame.HasField("map") and frame.map != sent_map:
+            sent_map, lane_map = frame.map, Map.from_proto(frame.map)
         ego_id = frame.ego_id if frame.HasField("ego_id") else ego_id
         for agent in frame.agents:
             for state in agent.states:

@@ -1,6 +1,8 @@
 """Compares two models on the same samples, with a paired bootstrap over whole drives or tracks."""
 
+import math
 from collections.abc import Hashable, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -46,4 +48,13 @@ def interval(differences: Floats, clusters: Sequence[Hashable], seed: int) -> Fl
     np.add.at(totals, [places[each] for each in clusters], np.column_stack([differences, np.ones(len(differences))]))
     rng, size = np.random.default_rng(seed), len(places)
     drawn = np.array([np.bincount(rng.integers(size, size=size), minlength=size) @ totals for _ in range(_RESAMPLES)])
-    return np.asarray(np.quantile(drawn[:, :-1] / drawn[:, -1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0))
+    bounds = np.quantile(drawn[:, :-1] / drawn[:, -1:], [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2], axis=0)
+    mean = differences.mean(axis=0)
+    return np.asarray(mean + (bounds - mean) * _widening(size))
+
+
+def _widening(clusters: int) -> float:
+    """A bootstrap of few clusters is too narrow: by Bessel's correction, and by Student's t against the normal."""
+    z, freedom = NormalDist().inv_cdf((1 + CONFIDENCE) / 2), clusters - 1
+    t_over_z = 1 + (z**2 + 1) / (4 * freedom) + (5 * z**4 + 16 * z**2 + 3) / (96 * freedom**2)  # to within 2%
+    return math.sqrt(clusters / freedom) * t_over_z
