@@ -108,7 +108,8 @@ def test_types(tmp_path):
     standing = {"parkedVehicle": "vehicle", "constructionZone": "construction", "unknown": "static"}
     parts = [car(kind, kind=kind) for kind in (*moving, "pedestrian")]
     parts += [car(kind, [0], kind=kind, tag="staticObstacle") for kind in (*standing, "roadBoundary")]
-    assert imported(tmp_path, *parts).types == moving | standing | {"pedestrian": "pedestrian"}
+    found = imported(tmp_path, *parts)
+    assert found.types == moving | standing | {"pedestrian": "pedestrian"} and "1 obstacles have a type" in found.said
 
 
 def test_other_time_steps_and_late_starts(tmp_path):

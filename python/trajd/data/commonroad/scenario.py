@@ -138,6 +138,8 @@ def _track(obstacle: Element, findings: Counter[str]) -> _Track:
     values = _world_states(np.array([rows[step] for step in steps]), box)
     if is_static:
         values = np.nan_to_num(values[:1] * [1, 1, 1, 0, 0])
+    if word(obstacle, "type") not in (*_TYPES, "unknown", "pillar"):
+        findings["{} obstacles have a type that CommonRoad does not define, and are read as unknown or static"] += 1
     kind = _TYPES.get(word(obstacle, "type"), "static" if is_static else "unknown")
     return _Track(obstacle.get("id", "").strip(), kind, is_static, box.size, np.array(steps), values)
 
