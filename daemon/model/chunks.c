@@ -27,6 +27,13 @@ int64_t chunks_cost(const chunk_rule_t *rule, const edge_counts_t *edges, int co
     return cost;
 }
 
+chunk_t chunk_before(const chunk_t *chunk, const edge_counts_t *edges, int end) {
+    chunk_t part = {.first = chunk->first, .first_edges = chunk->first_edges};
+    while (part.count < chunk->count && part.first + part.count < end)
+        add_edges(&part.edges, &edges[part.first + part.count++]);
+    return part;
+}
+
 int chunks_split(const engine_t *engine, const chunk_rule_t *rule, const edge_counts_t *edges, int count,
                  chunk_t *chunks) {
     size_t floats_left = 0;

@@ -25,6 +25,9 @@ typedef struct {
 /* The time that these receivers take, counted in edges. */
 int64_t chunks_cost(const chunk_rule_t *rule, const edge_counts_t *edges, int count);
 
+/* The chunk's receivers that come before `end`, which may be none or all. `edges` is the whole list's. */
+chunk_t chunk_before(const chunk_t *chunk, const edge_counts_t *edges, int end);
+
 /* `chunks` must have space for `count` entries. Returns the number of chunks. */
 int chunks_split(const engine_t *engine, const chunk_rule_t *rule, const edge_counts_t *edges, int count,
                  chunk_t *chunks);

@@ -5,14 +5,16 @@
 #include "model/step.h"
 
 /* Tables of keys and values, in the back end's memory. A state's row follows from its scene, its step and its
- * index within the step. So when a step changes, it and all later steps must be encoded again. */
+ * index within the step. Each table holds only the steps that can still be read. */
 typedef struct {
-    float *t_keys[MAX_LAYERS]; /* of each state as it entered the layer, over the history window */
+    float *t_keys[MAX_LAYERS]; /* of each state as it entered the layer */
     float *t2m_keys;           /* of the final x, over num_t2m_steps */
     float *a2m_keys;           /* of the final x at the newest step */
     float *a2a_keys[MAX_LAYERS];
-    float *x;       /* [max_agents][width], for a step that is encoded at once */
-    float *parts_x; /* the same for each session, for one that is encoded in parts */
+    /* Each state's x just before the layer's a2a attention. The next phase starts from it, even if that runs
+     * again for a later frame. */
+    float *x[MAX_LAYERS];
+    float *rows; /* [max_agents][width]: x during a phase */
 } encoder_t;
 
 void encoder_layout(encoder_t *encoder, const step_t *step, arena_t *arena);

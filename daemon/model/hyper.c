@@ -115,6 +115,17 @@ int hyper_window_steps(const hyper_t *hyper) {
     return hyper->num_agent_layers * hyper->time_span + hyper->num_t2m_steps + 1;
 }
 
+/* The decoder reads num_t2m_steps of the last layer's output, and each layer reads time_span more steps of
+ * its input. */
+int hyper_steps_needing(const hyper_t *hyper, int layers) {
+    return hyper->num_t2m_steps + (hyper->num_agent_layers - layers) * hyper->time_span;
+}
+
+int hyper_layers_needed(const hyper_t *hyper, int age) {
+    int beyond = max_int(age - (hyper->num_t2m_steps - 1), 0);
+    return hyper->num_agent_layers - divide_up(beyond, hyper->time_span);
+}
+
 k_shape hyper_shape(const hyper_t *hyper) {
     int heads = 1;
     while (heads < hyper->num_heads)

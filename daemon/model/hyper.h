@@ -28,6 +28,10 @@ const char *hyper_difference(const hyper_t *a, const hyper_t *b);
 /* The history window: a forecast depends on this many steps, and on nothing older. */
 int hyper_window_steps(const hyper_t *hyper);
 
+/* How many agent layers a step of this age needs, and the reverse: how many steps need that many layers. */
+int hyper_layers_needed(const hyper_t *hyper, int age);
+int hyper_steps_needing(const hyper_t *hyper, int layers);
+
 k_shape hyper_shape(const hyper_t *hyper);
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef TRAJD_MODEL_INTERNAL_H
 #define TRAJD_MODEL_INTERNAL_H
 
+#include "model/changes.h"
 #include "model/load/weight_banks.h"
 #include "model/output/output.h"
 #include "model/startup/weights_trial.h"
@@ -13,6 +14,8 @@ typedef struct {
      * tracks. The revision is 0 if they have encoded none. */
     uint64_t revision;
     int64_t next_step;
+    int64_t first_keys, end_keys; /* the range of steps whose temporal keys the first layer has */
+    changes_t changes;
 
     map_cache_t map_cache;
     step_t step;

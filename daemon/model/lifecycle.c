@@ -50,6 +50,7 @@ static void session_layout(model_session_t *session, model_t *model, model_arena
     map_cache_layout(&session->map_cache, &model->map_store, arenas.host);
     begin_part(arenas, "encoded steps", STEP_LIMITS);
     step_layout(&session->step, &model->engine, &session->map_cache, arenas.host);
+    changes_layout(&session->changes, &model->engine.hyper, model->engine.limits.max_agents, arenas.host);
     begin_part(arenas, "forecasts", FORECAST_LIMITS);
     output_layout(&session->output, &model->engine, arenas.host);
 }

@@ -43,6 +43,7 @@ typedef struct {
     int agents_failed;          /* left out because their forecasts were not finite */
     int agents_kinematic;
     int steps_encoded;
+    int64_t encoder_layers; /* attention layers that the agent encoder ran, summed over the states */
     int polygons_in_reach, polygons_encoded;
 } forecast_t;
 

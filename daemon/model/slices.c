@@ -18,11 +18,12 @@ static int64_t units_of(const receivers_t *receivers, int first, int count) {
     return chunks_cost(&receivers->rule, receivers->edges + first, count);
 }
 
-/* A phase of the encoder reads only some of the edges. */
+/* A phase of the encoder reads only some of the edges. An agent that skips it only makes some keys. */
 static int64_t units_of_phase(const step_t *step, int phase, int first, int count) {
-    int64_t units = (int64_t)count * step->encoded.rule.receiver_cost;
+    int running = max_int(min_int(step->running[phase] - first, count), 0);
+    int64_t cost = step->encoded.rule.receiver_cost, units = running * cost + (count - running) * cost / 10;
     for (const edge_counts_t *edges = step->encoded.edges + first;
-         edges < step->encoded.edges + first + count; edges++)
+         edges < step->encoded.edges + first + running; edges++)
         units += (phase > 0 ? edges->of[FROM_OTHERS] : 0) +
                  (phase < step->layers ? edges->of[FROM_SELF] + edges->of[FROM_MAP] : 0);
     return units;
@@ -34,7 +35,7 @@ static void pack_exactly(step_t *step) {
 
 /* An old step without edges costs far less for each unit, and has a curve of its own. */
 static cost_curve_t *encoder_cost_of(const model_session_t *session) {
-    return session->step.encoded.has_edges ? &session->model->encoder_cost : &session->model->edgeless_cost;
+    return session->step.layers > 0 ? &session->model->encoder_cost : &session->model->edgeless_cost;
 }
 
 /* Runs the encoder and the decoder as they were chosen, and teaches the curve how long that took. */

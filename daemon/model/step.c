@@ -1,5 +1,6 @@
 #include "model/step.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "base/numbers.h"
@@ -21,13 +22,16 @@ void step_layout(step_t *step, engine_t *engine, map_cache_t *map_cache, arena_t
     int width = engine->shape.width,
         per_edge = width + hyper->num_dec_layers * key_floats(engine, 2 * engine->shape.inner);
     *step = (step_t){.engine = engine, .map_cache = map_cache};
+    /* The first layer's keys cost little to make again, so they are kept only for a revision of the last few
+     * steps. */
+    step->first_layer_steps = min_int(hyper->time_span * 3 / 2 + 1, hyper_steps_needing(hyper, 0));
     /* The receiver costs, 50 and 400, are those of the standard model on a CPU. They only affect how evenly
      * the workers are loaded. */
     step->encoded = (receivers_t){.first_embedding = EMBED_T,
                                   .radius_m = {0, hyper->pl2a_radius, hyper->a2a_radius},
                                   .min_age = 1,
                                   .max_age = hyper->time_span,
-                                  .ring_steps = hyper_window_steps(hyper) - 1,
+                                  .ring_steps = hyper_steps_needing(hyper, 1),
                                   .rule = {engine->capacity.rows, {width, width, width}, 50, 0}};
     step->wanted = (receivers_t){.first_embedding = EMBED_T2M,
                                  .radius_m = {0, hyper->pl2m_radius, hyper->a2m_radius},
@@ -61,7 +65,9 @@ size_t step_upload_buffer_bytes(const step_t *step) {
            receivers_upload_buffer_bytes(&step->decoded, (size_t)limits->max_forecasts) +
            upload_buffer_bytes(EDGE_SETS, sizeof(int32_t)) + upload_buffer_bytes(agents, sizeof(k_node)) +
            upload_buffer_bytes((size_t)limits->max_resident_polygons, sizeof(k_node)) +
-           upload_buffer_bytes(agents, sizeof(k_feature)) + 3 * upload_buffer_bytes(agents, sizeof(int32_t));
+           upload_buffer_bytes(agents, sizeof(k_feature)) +
+           upload_buffer_bytes(agents * max_temporal_edges(&step->encoded), sizeof(k_feature)) +
+           (4 + step->engine->hyper.num_agent_layers) * upload_buffer_bytes(agents, sizeof(int32_t));
 }
 
 /* ---- Where a state's rows are ---- */
@@ -83,9 +89,10 @@ static k_node node_of(const step_t *step, const track_state_t *state) {
                     (int32_t)(state - states_at(step, step->index)->states)};
 }
 
-/* Counts the edges from the agent's own valid states, and writes them to `edges` unless that is NULL. */
+/* Counts the edges from the agent's own valid states. It writes them to `edges`, and again with the first
+ * layer's slots to `first_layer_edges`, unless those are NULL. */
 static int temporal_edges(const step_t *step, const receivers_t *receivers, const track_state_t *state,
-                          k_feature *edges) {
+                          k_feature *edges, k_feature *first_layer_edges) {
     geometry_view_t view = edges ? geometry_view_from(state->motion.x, state->motion.y, state->motion.heading)
                                  : (geometry_view_t){0};
     int count = 0;
@@ -99,6 +106,8 @@ static int temporal_edges(const step_t *step, const receivers_t *receivers, cons
             edges[count] = geometry_relate(&view, &source);
             edges[count].value[3] = (float)(at - step->index);
         }
+        if (first_layer_edges)
+            first_layer_edges[count].source = slot_of(step, step->first_layer_steps, at, state);
         count++;
     }
     return count;
@@ -115,6 +124,19 @@ static void select_valid(step_t *step) {
     grid_sort(step->agents, receivers->count);
     for (int i = 0; i < receivers->count; i++)
         receivers->states[i] = &present->states[step->agents[i].rank];
+}
+
+/* Orders the agents by the first phase that they need, so that each phase runs the first so many. */
+static void order_by_phase(step_t *step, const uint8_t *first_phases) {
+    const track_step_t *present = states_at(step, step->index);
+    int placed = 0;
+    for (int phase = 0; phase <= step->layers + 1; phase++) {
+        for (const k_node *agent = step->agents; agent < step->agents + step->encoded.count; agent++)
+            if (min_int(first_phases[agent->rank], step->layers + 1) == phase)
+                step->encoded.states[placed++] = &present->states[agent->rank];
+        if (phase <= step->layers)
+            step->running[phase] = placed;
+    }
 }
 
 static int priority_order(const void *left, const void *right) {
@@ -149,12 +171,18 @@ static void select_forecasts(step_t *step, bool by_rank, warnings_t *warnings) {
         step->wanted.states[step->wanted.count++] = step->ranking[i].state;
 }
 
-static bool find_polygons(step_t *step, receivers_t *receivers, bool has_edges) {
-    receivers->has_edges = has_edges;
+int step_running(const step_t *step, int phase) {
+    return step->encodes ? min_int(step->running[phase], step->encoded.count) : 0;
+}
+
+static bool find_polygons(step_t *step, receivers_t *receivers, int with_own_and_map, int with_others) {
+    receivers->with_edges[FROM_SELF] = receivers->with_edges[FROM_MAP] = with_own_and_map;
+    receivers->with_edges[FROM_OTHERS] = with_others;
     for (int i = 0; i < receivers->count; i++) {
         k_node node = node_of(step, receivers->states[i]);
-        int count =
-            has_edges ? map_cache_add_agent(step->map_cache, &node, receivers->radius_m[FROM_MAP]) : 0;
+        int count = i < with_own_and_map
+                        ? map_cache_add_agent(step->map_cache, &node, receivers->radius_m[FROM_MAP])
+                        : 0;
         if (count < 0)
             return false;
         receivers->edges[i] = (edge_counts_t){{[FROM_MAP] = count}};
@@ -162,33 +190,51 @@ static bool find_polygons(step_t *step, receivers_t *receivers, bool has_edges) 
     return true;
 }
 
-/* Returns how many agent layers a step of this age needs. The decoder reads num_t2m_steps of the last layer's
- * output, and each layer reads time_span more steps of its input. */
-static int layers_needed(const hyper_t *hyper, int age) {
-    int beyond = max_int(age - (hyper->num_t2m_steps - 1), 0);
-    return hyper->num_agent_layers - divide_up(beyond, hyper->time_span);
-}
-
-bool step_select(step_t *step, const scene_t *scene, int64_t index, bool encodes, pacer_t *pacer,
-                 warnings_t *warnings) {
-    int age = (int)(scene->tracks.steps.last - index);
-    step->scene = scene;
-    step->index = index;
-    step->layers = layers_needed(&step->engine->hyper, age);
-    step->encodes = encodes;
-    step->is_newest = age == 0;
-    step->encoded.count = step->wanted.count = 0;
-    step->encoded.rule.max_cost = 0;
-    select_valid(step);
-    if (step->is_newest)
-        select_forecasts(step, pacer->pace && pacer->pace->has_deadline, warnings);
-    map_cache_begin_step(step->map_cache, scene, pacer);
-    if (!find_polygons(step, &step->encoded, encodes && step->layers > 0) ||
-        !find_polygons(step, &step->wanted, true))
+static bool select_polygons(step_t *step, pacer_t *pacer) {
+    int layers = step->layers;
+    map_cache_begin_step(step->map_cache, step->scene, pacer);
+    if (!find_polygons(step, &step->encoded, layers > 0 ? step_running(step, layers - 1) : 0,
+                       layers > 0 ? step_running(step, layers) : 0) ||
+        !find_polygons(step, &step->wanted, step->wanted.count, step->wanted.count))
         return false;
     step->polygon_count = map_cache_select(step->map_cache, &step->polygons_in_reach);
     step_choose_decoded(step, 0, step->wanted.count);
     return true;
+}
+
+/* Begins a selection with no agents, in which all that are added run every phase. */
+static void begin_selection(step_t *step, int age, bool encodes) {
+    step->layers = hyper_layers_needed(&step->engine->hyper, age);
+    step->encodes = encodes;
+    step->is_newest = age == 0;
+    step->encoded.count = step->wanted.count = step->polygon_count = 0;
+    step->encoded.rule.max_cost = 0;
+    for (int phase = 0; phase <= step->layers; phase++)
+        step->running[phase] = INT_MAX;
+}
+
+bool step_select(step_t *step, const scene_t *scene, bool encodes, pacer_t *pacer, warnings_t *warnings) {
+    step->scene = scene;
+    step->index = scene->tracks.steps.last;
+    begin_selection(step, 0, encodes);
+    select_valid(step);
+    select_forecasts(step, pacer->pace && pacer->pace->has_deadline, warnings);
+    return select_polygons(step, pacer);
+}
+
+bool step_select_old(step_t *step, const scene_t *scene, int64_t index, const uint8_t *first_phases,
+                     pacer_t *pacer) {
+    step->scene = scene;
+    step->index = index;
+    begin_selection(step, (int)(scene->tracks.steps.last - index), true);
+    select_valid(step);
+    if (first_phases)
+        order_by_phase(step, first_phases);
+    if (!first_phases || step->layers == 0 || step->running[step->layers] == 0) {
+        step->layers = 0;
+        step->running[0] = INT_MAX;
+    }
+    return select_polygons(step, pacer);
 }
 
 void step_choose_decoded(step_t *step, int first, int count) {
@@ -199,20 +245,18 @@ void step_choose_decoded(step_t *step, int first, int count) {
 }
 
 void step_select_empty(step_t *step) {
-    step->layers = step->engine->hyper.num_agent_layers;
-    step->encodes = step->is_newest = true;
-    step->encoded.count = step->wanted.count = step->polygon_count = 0;
-    step->encoded.rule.max_cost = 0;
+    begin_selection(step, 0, true);
     step_choose_decoded(step, 0, 0);
 }
 
 static bool count_agent_edges(const step_t *step, const receivers_t *receivers, pacer_t *pacer) {
-    for (int i = 0; i < receivers->count && receivers->has_edges; i++) {
+    for (int i = 0; i < receivers->with_edges[FROM_OTHERS]; i++) {
         k_node node = node_of(step, receivers->states[i]);
         int *count = receivers->edges[i].of;
         int others = grid_within(step->agents, step->encoded.count, node.x, node.y,
                                  receivers->radius_m[FROM_OTHERS], node.rank, step->hits);
-        count[FROM_SELF] = temporal_edges(step, receivers, receivers->states[i], NULL);
+        if (i < receivers->with_edges[FROM_SELF])
+            count[FROM_SELF] = temporal_edges(step, receivers, receivers->states[i], NULL, NULL);
         count[FROM_OTHERS] = min_int(others, step->engine->limits.max_neighbours);
         if (!pacer_after(pacer, 500 + 4 * others))
             return false;
@@ -245,6 +289,9 @@ static void pack_receivers(step_t *step, receivers_t *receivers, int rows) {
     receivers->nodes = UPLOAD_BUFFER_TAKE(&step->engine->input, k_node, rows);
     receivers->temporal_edges = UPLOAD_BUFFER_TAKE(&step->engine->input, k_feature, temporal_total);
     receivers->temporal_spans = UPLOAD_BUFFER_TAKE(&step->engine->input, k_span, rows);
+    bool is_encoder = receivers == &step->encoded;
+    if (is_encoder)
+        step->first_layer_edges = UPLOAD_BUFFER_TAKE(&step->engine->input, k_feature, temporal_total);
 
     for (const chunk_t *chunk = receivers->chunks; chunk < receivers->chunks + receivers->chunk_count;
          chunk++)
@@ -252,10 +299,12 @@ static void pack_receivers(step_t *step, receivers_t *receivers, int rows) {
              first += receivers->edges[i++].of[FROM_SELF]) {
             receivers->nodes[i] =
                 i < receivers->count ? node_of(step, receivers->states[i]) : (k_node){.slot = -1, .rank = -1};
-            k_feature *edges = receivers->temporal_edges + chunk->first_edges.of[FROM_SELF] + first;
+            int at = chunk->first_edges.of[FROM_SELF] + first;
             if (i < receivers->count && receivers->edges[i].of[FROM_SELF] > 0)
                 receivers->temporal_spans[i] =
-                    (k_span){first, temporal_edges(step, receivers, receivers->states[i], edges)};
+                    (k_span){first, temporal_edges(step, receivers, receivers->states[i],
+                                                   receivers->temporal_edges + at,
+                                                   is_encoder ? step->first_layer_edges + at : NULL)};
         }
 }
 
@@ -270,21 +319,31 @@ static k_feature motion_of(const step_t *step, const track_state_t *state) {
     return feature;
 }
 
+/* The encoded agents' rows in a table with a ring buffer of that length. Rows of padding get -1. */
+static int32_t *pack_slots(const step_t *step, int ring_steps, int rows) {
+    int32_t *slots = UPLOAD_BUFFER_TAKE(&step->engine->input, int32_t, rows);
+    for (int i = 0; i < rows; i++)
+        slots[i] =
+            i < step->encoded.count ? slot_of(step, ring_steps, step->index, step->encoded.states[i]) : -1;
+    return slots;
+}
+
 static void pack_motions(step_t *step, int rows) {
-    upload_buffer_t *input = &step->engine->input;
-    step->motions = UPLOAD_BUFFER_TAKE(input, k_feature, rows);
-    step->t_slots = UPLOAD_BUFFER_TAKE(input, int32_t, rows);
-    step->t2m_slots = UPLOAD_BUFFER_TAKE(input, int32_t, rows);
-    step->agent_slots = UPLOAD_BUFFER_TAKE(input, int32_t, rows);
-    for (int i = 0; i < rows; i++) {
-        step->t_slots[i] = step->t2m_slots[i] = step->agent_slots[i] = -1;
-        if (i >= step->encoded.count)
-            continue;
-        const track_state_t *state = step->encoded.states[i];
-        step->motions[i] = motion_of(step, state);
-        step->t_slots[i] = slot_of(step, step->encoded.ring_steps, step->index, state);
-        step->t2m_slots[i] = slot_of(step, step->decoded.ring_steps, step->index, state);
-        step->agent_slots[i] = step->agents[i].slot;
+    const engine_t *engine = step->engine;
+    step->motions = UPLOAD_BUFFER_TAKE(&step->engine->input, k_feature, rows);
+    for (int i = 0; i < min_int(rows, step->encoded.count); i++)
+        step->motions[i] = motion_of(step, step->encoded.states[i]);
+    step->first_layer_slots = pack_slots(step, step->first_layer_steps, rows);
+    step->t_slots = pack_slots(step, step->encoded.ring_steps, rows);
+    step->t2m_slots = pack_slots(step, step->decoded.ring_steps, rows);
+    step->agent_slots = pack_slots(step, 1, rows);
+    for (int layer = 0; layer < step->layers; layer++) {
+        int ring_steps = hyper_steps_needing(&engine->hyper, layer + 1);
+        step->x_slots[layer] = pack_slots(step, ring_steps, rows);
+        /* copy_rows skips no row, so padding goes to the spare ones after the last scene's. */
+        for (int i = step->encoded.count; i < rows; i++)
+            step->x_slots[layer][i] =
+                engine->limits.max_sessions * ring_steps * engine->limits.max_agents + i;
     }
 }
 

@@ -19,7 +19,7 @@ typedef struct {
     const track_state_t **states;
     edge_counts_t *edges; /* the most edges that each agent can get */
     int count;
-    bool has_edges; /* false for an old step that only the lowest layer reads */
+    int with_edges[EDGE_SETS]; /* how many of them, from the first on, need that set of edges */
 
     /* Set by step_pack. Rows from `count` on are padding. */
     int rows;
@@ -43,6 +43,10 @@ typedef struct {
     int64_t index;
     /* How many agent layers to run. An old step is needed only as a source for the lower layers. */
     int layers;
+    /* How many of the encoded agents, from the first on, run each phase of the encoder. The others keep
+     * their encoding. INT_MAX means all, with any padding. */
+    int running[MAX_LAYERS + 1];
+    int first_layer_steps; /* the length of the ring buffer of the first layer's temporal keys */
     bool encodes, is_newest;
     int polygon_count, polygons_in_reach;
     receivers_t encoded;       /* the valid agents, which are also the sources FROM_OTHERS */
@@ -57,18 +61,26 @@ typedef struct {
     const int32_t *source_counts;     /* [EDGE_SETS] */
     const k_node *sources[EDGE_SETS]; /* FROM_SELF has none */
     k_feature *motions;               /* [size.agents], as are the slots */
-    int32_t *t_slots, *t2m_slots, *agent_slots;
+    int32_t *first_layer_slots, *t_slots, *t2m_slots, *agent_slots, *x_slots[MAX_LAYERS];
+    k_feature *first_layer_edges; /* encoded.temporal_edges, with that layer's slots as their sources */
 } step_t;
 
 void step_layout(step_t *step, engine_t *engine, map_cache_t *map_cache, arena_t *arena);
 size_t step_upload_buffer_bytes(const step_t *step);
 
-/* Chooses the agents of a step, and selects the polygons in their reach. It encodes nothing:
- * map_cache_encode_missing must fill `polygons` before step_pack. Only a scene's newest step has wanted
- * agents. They are in the order of their rank if the pace has a deadline, and otherwise of their ids; all of
- * them are decoded. `warnings` may be NULL. Returns false if the pacer stops. */
-bool step_select(step_t *step, const scene_t *scene, int64_t index, bool encodes, pacer_t *pacer,
-                 warnings_t *warnings);
+/* Chooses the agents of the newest step, and selects the polygons in their reach. It encodes nothing:
+ * map_cache_encode_missing must fill `polygons` before step_pack. The wanted agents are in the order of their
+ * rank if the pace has a deadline, and otherwise of their ids; all of them are decoded. `warnings` may be
+ * NULL. Returns false if the pacer stops. */
+bool step_select(step_t *step, const scene_t *scene, bool encodes, pacer_t *pacer, warnings_t *warnings);
+
+/* The same for a step before the newest, whose states need the phases from `first_phases` on (see changes.h).
+ * With NULL they need none, and only get the first layer's temporal keys again. */
+bool step_select_old(step_t *step, const scene_t *scene, int64_t index, const uint8_t *first_phases,
+                     pacer_t *pacer);
+
+/* How many agents run a phase of the encoder. */
+int step_running(const step_t *step, int phase);
 
 /* Counts every agent's edges, which step_pack needs unless the size is a bucket's. Returns false if the pacer
  * stops. */

@@ -32,6 +32,7 @@ static void count_forecast(metrics_t *metrics, const frame_answer_t *answer, int
     metrics->kinematic_forecasts += (uint64_t)result->agents_kinematic;
     metrics->steps_encoded += (uint64_t)result->steps_encoded;
     metrics->steps_reused += (uint64_t)max_int(window_steps - result->steps_encoded, 0);
+    metrics->encoder_layers += (uint64_t)result->encoder_layers;
     metrics->polygons_encoded += (uint64_t)result->polygons_encoded;
     metrics->polygons_reused += (uint64_t)max_int(result->polygons_in_reach - result->polygons_encoded, 0);
     metrics_raise(metrics, PEAK_AGENTS, (uint64_t)result->agents_present);
@@ -183,6 +184,8 @@ static void print_counters(FILE *out, const metrics_t *metrics) {
     print_counter(out, "steps_encoded_total", "Steps of history that were encoded.", metrics->steps_encoded);
     print_counter(out, "steps_reused_total", "Steps of the history window that needed no encoding.",
                   metrics->steps_reused);
+    print_counter(out, "encoder_layers_total", "Attention layers that the agent encoder ran, for each state.",
+                  metrics->encoder_layers);
     print_counter(out, "polygons_encoded_total", "Polygons that were encoded.", metrics->polygons_encoded);
     print_counter(out, "polygons_reused_total", "Polygons within reach that needed no encoding.",
                   metrics->polygons_reused);

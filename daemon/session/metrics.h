@@ -32,7 +32,7 @@ typedef struct {
     uint64_t frames[FRAME_STATUSES], warnings[WARNING_CODES], warnings_dropped, errors[ERROR_CODES];
     uint64_t frames_late, kinematic_forecasts;
     uint64_t connections, reloads, reload_failures;
-    uint64_t steps_encoded, steps_reused, polygons_encoded, polygons_reused;
+    uint64_t steps_encoded, steps_reused, encoder_layers, polygons_encoded, polygons_reused;
     uint64_t peaks[PEAKS];
     histogram_t stages[STAGES], latency;
 } metrics_t;

@@ -13,6 +13,7 @@ int main(void) {
     add_load(suite_slow_case(suite, "load"));
     add_order(suite_case(suite, "order"));
     add_deadlines(suite_case(suite, "deadlines"));
+    add_revisions(suite_case(suite, "revisions"));
     add_sharing(suite_case(suite, "sharing"));
     add_reload(suite_case(suite, "reload"));
     add_access(suite_case(suite, "access"));

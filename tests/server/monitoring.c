@@ -4,18 +4,6 @@
 #include "base/log.h"
 #include "tests/server/suites.h"
 
-static const char *web_address(void) {
-    return text_of("tcp:127.0.0.1:%d", free_port());
-}
-
-static const char *web_setting(const char *address) {
-    return text_of("http_listen=%s", address + strlen("tcp:"));
-}
-
-static double metric(const char *page, const char *series) {
-    return number_after(page, text_of("\ntrajd_%s ", series));
-}
-
 START_TEST(health_follows_inference) {
     const char *web = web_address();
     test_daemon daemon = prepared(WORDS(web_setting(web), "inference_timeout=50ms"));

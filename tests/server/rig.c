@@ -161,6 +161,18 @@ const char *http_ask(const char *address, const char *method, const char *path) 
     return response;
 }
 
+const char *web_address(void) {
+    return text_of("tcp:127.0.0.1:%d", free_port());
+}
+
+const char *web_setting(const char *address) {
+    return text_of("http_listen=%s", address + strlen("tcp:"));
+}
+
+double metric(const char *page, const char *series) {
+    return number_after(page, text_of("\ntrajd_%s ", series));
+}
+
 int occurrences(const char *text, const char *part) {
     int count = 0;
     for (; (text = strstr(text, part)) != NULL; text++)

@@ -75,6 +75,13 @@ void expect_error(raw_socket *raw, Trajd__V1__ErrorCode code, const char *part);
 
 trajd_forecast *expect_reply(raw_socket *raw, int frame_id, trajd_frame_status status);
 
+/* A free address on loopback, and the setting that has a daemon serve HTTP there. */
+const char *web_address(void);
+const char *web_setting(const char *address);
+
+/* The value of trajd_SERIES on a page of metrics. */
+double metric(const char *page, const char *series);
+
 /* The whole response of a daemon's HTTP server. */
 const char *http_ask(const char *address, const char *method, const char *path);
 

@@ -17,6 +17,7 @@ void add_order(TCase *tests);
 void add_outbox(TCase *tests);
 void add_pacing(TCase *tests);
 void add_reload(TCase *tests);
+void add_revisions(TCase *tests);
 void add_sharing(TCase *tests);
 void add_startup(TCase *tests);
 void add_systemd(TCase *tests);

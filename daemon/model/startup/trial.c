@@ -83,7 +83,7 @@ bool trial_record(trial_t *trial, failure_t *why) {
     model_t *model = &trial->model;
     model_session_t *session = model->sessions;
     pacer_t pacer = pacer_begin(NULL, &model->generation, model->engine.stage_ns);
-    step_select(&session->step, &trial->scene, trial->scene.tracks.steps.last, true, &pacer, NULL);
+    step_select(&session->step, &trial->scene, true, &pacer, NULL);
     map_cache_encode_missing(&session->map_cache, session->step.polygons);
     bucket_t bucket;
     if (!bucket_find(&session->step, &bucket))

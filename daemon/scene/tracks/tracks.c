@@ -78,6 +78,7 @@ void tracks_restart(tracks_t *tracks, int64_t origin_ns, int64_t stamp_ns) {
     tracks->origin_ns = origin_ns;
     tracks->steps.last = tracks->measured.last = INT64_MIN;
     tracks_advance(tracks, stamp_ns);
+    tracks->restart_revision = tracks->revision;
     for (int i = 0; i < tracks->steps.length; i++)
         tracks->steps.ring[i].revision = tracks->revision;
 }

@@ -64,8 +64,9 @@ typedef struct {
     char ego_id[MAX_ID_BYTES + 1];
     int64_t newest_ns; /* the newest frame's timestamp */
     step_ring_t measured;
-    step_ring_t steps; /* the history window; its `last` is the newest step */
-    uint64_t revision; /* counts frames and restarts, and never goes back */
+    step_ring_t steps;         /* the history window; its `last` is the newest step */
+    uint64_t revision;         /* counts frames and restarts, and never goes back */
+    uint64_t restart_revision; /* what it was after the last restart */
 } tracks_t;
 
 /* A measured state with its step, as part of a track that is laid out oldest first. */
