@@ -11,7 +11,9 @@ typedef struct {
     const char *typical, *dense; /* recordings; `dense` may be NULL */
     const char *const *scenes;   /* every recording */
     int scene_count;
-    const char *python; /* an interpreter that has PyTorch, or NULL */
+    const char *python;   /* an interpreter that has PyTorch, or NULL */
+    const char *baseline; /* another build's daemon, or NULL */
+    int passes;           /* of the parts speed and baseline */
 } bench_inputs_t;
 
 /* How long CORES threads take for a fixed number of multiply-adds that touch no memory. */
@@ -21,6 +23,7 @@ int64_t spin_ns(const char *instruction_set);
 double peak_gflops(const char *instruction_set);
 
 void bench_speed(const bench_inputs_t *inputs);
+void bench_baseline(const bench_inputs_t *inputs);
 void bench_slow_frames(const bench_inputs_t *inputs);
 void bench_memory(const bench_inputs_t *inputs);
 void bench_crowds(const bench_inputs_t *inputs);

@@ -1,4 +1,5 @@
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -10,7 +11,7 @@ static const struct {
 } PARTS[] = {{"speed", bench_speed},       {"slow", bench_slow_frames},  {"memory", bench_memory},
              {"crowds", bench_crowds},     {"city", bench_city},         {"threads", bench_threads},
              {"host", bench_host},         {"deadline", bench_deadline}, {"priority", bench_priority},
-             {"overload", bench_overload}, {"lanelet2", bench_lanelet2}};
+             {"overload", bench_overload}, {"lanelet2", bench_lanelet2}, {"baseline", bench_baseline}};
 
 static void print_processor(void) {
     const char *line = strstr(file_read("/proc/cpuinfo", NULL), "model name");
@@ -21,19 +22,23 @@ static void print_processor(void) {
 
 int main(int argc, char **argv) {
     bench_inputs_t inputs = {0};
-    const char *only = NULL;
-    for (int flag; (flag = getopt(argc, argv, "t:d:p:o:")) != -1;) {
+    const char *only = NULL, *passes = "15";
+    for (int flag; (flag = getopt(argc, argv, "t:d:p:b:n:o:")) != -1;) {
         if (flag == '?')
             return 2;
         *(flag == 't'   ? &inputs.typical
           : flag == 'd' ? &inputs.dense
           : flag == 'p' ? &inputs.python
+          : flag == 'b' ? &inputs.baseline
+          : flag == 'n' ? &passes
                         : &only) = optarg;
     }
     inputs.scenes = (const char *const *)argv + optind;
     inputs.scene_count = argc - optind;
-    if (!inputs.typical || inputs.scene_count == 0)
-        give_up("usage: bench -t TYPICAL [-d DENSE] [-p PYTHON] [-o PART,...] RECORDING...");
+    inputs.passes = (int)strtol(passes, NULL, 10);
+    if (!inputs.typical || inputs.scene_count == 0 || inputs.passes < 1)
+        give_up("usage: bench -t TYPICAL [-d DENSE] [-p PYTHON] [-b DAEMON] [-n PASSES] "
+                "[-o PART,...] RECORDING...");
 
     setvbuf(stdout, NULL, _IOLBF, 0);
     print_processor();

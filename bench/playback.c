@@ -26,6 +26,46 @@ void playback_free(playback_t *playback) {
         free(playback->frames[i].bytes);
 }
 
+Trajd__V1__Request *playback_unpack(const playback_t *playback, int step, pool_t *pool) {
+    return pool_unpack(pool, &trajd__v1__request__descriptor, wire_body(playback->frames[step]),
+                       playback->frames[step].body_size);
+}
+
+Trajd__V1__Request *playback_history(const playback_t *playback, int last, pool_t *pool) {
+    size_t most = 0, count = 0;
+    for (int step = 0; step <= last; step++)
+        most += playback_unpack(playback, step, pool)->frame->n_agents;
+    Trajd__V1__Agent **agents = POOL_TAKE(pool, Trajd__V1__Agent *, most);
+    for (int step = 0; step <= last; step++) {
+        Trajd__V1__Request *request = playback_unpack(playback, step, pool);
+        for (size_t i = 0; i < request->frame->n_agents; i++) {
+            Trajd__V1__Agent *seen = request->frame->agents[i], **track = agents;
+            Trajd__V1__State *state = seen->states[0];
+            state->has_timestamp_ns = true;
+            state->timestamp_ns = request->frame->timestamp_ns;
+            while (*track && strcmp((*track)->id, seen->id) != 0)
+                track++;
+            if (!*track) {
+                agents[count++] = seen;
+                seen->states = POOL_TAKE(pool, Trajd__V1__State *, last + 1);
+                seen->n_states = 0;
+            }
+            (*track)->states[(*track)->n_states++] = state;
+        }
+    }
+    Trajd__V1__Request *whole = playback_unpack(playback, last, pool);
+    whole->frame->agents = agents;
+    whole->frame->n_agents = count;
+    return whole;
+}
+
+const char *instruction_set_of(const test_daemon *daemon) {
+    trajd_client *client = daemon_connect(daemon, &(trajd_options){.status_only = true});
+    const char *name = text_of("%s", trajd_get_info(client)->device);
+    trajd_close(client);
+    return name;
+}
+
 void timings_add(timings_t *times, trajd_forecast *forecast) {
     if (forecast->status != TRAJD_FRAME_OK)
         give_up("a frame was refused: %s", forecast_warnings_text(forecast));

@@ -3,6 +3,7 @@
 #define TRAJD_BENCH_PLAYBACK_H
 
 #include "client/ctl/samples.h"
+#include "client/lib/codec/pool.h"
 #include "tests/support/support.h"
 
 /* The steps whose median round trip is a scene's time. */
@@ -25,6 +26,13 @@ typedef struct {
 
 playback_t playback_read(const char *path);
 void playback_free(playback_t *playback);
+
+Trajd__V1__Request *playback_unpack(const playback_t *playback, int step, pool_t *pool);
+
+/* The frame of step `last`, with every state up to it. */
+Trajd__V1__Request *playback_history(const playback_t *playback, int last, pool_t *pool);
+
+const char *instruction_set_of(const test_daemon *daemon);
 
 /* Sends a Request that holds a frame, and waits for its forecast. `times` may be NULL. */
 void send_timed(trajd_client *client, wire_message_t frame, timings_t *times);

@@ -10,11 +10,6 @@
 
 enum { COLD_STEP = 49, TRIES = 11, PACED_PASSES = 15, IDLE_MS = 3000 };
 
-static Trajd__V1__Request *unpack(const playback_t *playback, int step, pool_t *pool) {
-    return pool_unpack(pool, &trajd__v1__request__descriptor, wire_body(playback->frames[step]),
-                       playback->frames[step].body_size);
-}
-
 static void nudge(Trajd__V1__Polyline *line) {
     for (size_t i = 0; line && i < line->n_x; i++)
         line->x[i] += 1e-3;
@@ -34,35 +29,6 @@ static Trajd__V1__Map *shift_map(Trajd__V1__Map *map) {
     return map;
 }
 
-/* One frame with every state up to COLD_STEP. */
-static Trajd__V1__Request *whole_history(const playback_t *playback, pool_t *pool) {
-    size_t most = 0, count = 0;
-    for (int step = 0; step <= COLD_STEP; step++)
-        most += unpack(playback, step, pool)->frame->n_agents;
-    Trajd__V1__Agent **agents = POOL_TAKE(pool, Trajd__V1__Agent *, most);
-    Trajd__V1__Request *request = NULL;
-    for (int step = 0; step <= COLD_STEP; step++) {
-        request = unpack(playback, step, pool);
-        for (size_t i = 0; i < request->frame->n_agents; i++) {
-            Trajd__V1__Agent *seen = request->frame->agents[i], **track = agents;
-            Trajd__V1__State *state = seen->states[0];
-            state->has_timestamp_ns = true;
-            state->timestamp_ns = request->frame->timestamp_ns;
-            while (*track && strcmp((*track)->id, seen->id) != 0)
-                track++;
-            if (!*track) {
-                agents[count++] = seen;
-                seen->states = POOL_TAKE(pool, Trajd__V1__State *, COLD_STEP + 1);
-                seen->n_states = 0;
-            }
-            (*track)->states[(*track)->n_states++] = state;
-        }
-    }
-    request->frame->agents = agents;
-    request->frame->n_agents = count;
-    return request;
-}
-
 static void send_with_map(trajd_client *client, Trajd__V1__Request *request, Trajd__V1__Map *map,
                           timings_t *times) {
     request->frame->map = map;
@@ -73,8 +39,8 @@ static void send_with_map(trajd_client *client, Trajd__V1__Request *request, Tra
 
 static void measure_maps(const playback_t *playback, const test_daemon *daemon) {
     pool_t pool = {0};
-    Trajd__V1__Map *map = unpack(playback, 0, &pool)->frame->map;
-    Trajd__V1__Request *history = whole_history(playback, &pool);
+    Trajd__V1__Map *map = playback_unpack(playback, 0, &pool)->frame->map;
+    Trajd__V1__Request *history = playback_history(playback, COLD_STEP, &pool);
     timings_t steady = {0}, renewed = {0}, cold = {0}, known = {0};
     for (int try = 0; try < TRIES; try++) {
         trajd_client *client = daemon_connect(daemon, &playback->options);
@@ -83,7 +49,7 @@ static void measure_maps(const playback_t *playback, const test_daemon *daemon) 
         send_with_map(client, history, map, &known);
         for (int step = COLD_STEP + 1; step < LAST_TIMED; step += 2) {
             send_timed(client, playback->frames[step], &steady);
-            send_with_map(client, unpack(playback, step + 1, &pool), shift_map(map), &renewed);
+            send_with_map(client, playback_unpack(playback, step + 1, &pool), shift_map(map), &renewed);
         }
         trajd_close(client);
     }

@@ -7,8 +7,8 @@
 #include "bench/bench.h"
 
 /* The variants take turns, so that a machine whose speed drifts treats them alike. */
-enum { PASSES = 15 };
 enum { EXACT, FAST, AVX2, AVX2_FAST, ONE_THREAD, DENSE, VARIANTS };
+enum { PASSES_PER_PEER_RUN = 3 };
 
 typedef struct {
     const char *name, *setting, *other_setting;
@@ -22,9 +22,7 @@ typedef struct {
 static void start(variant_t *variant) {
     variant->daemon =
         DAEMON("standard", text_of("threads=%d", CORES), variant->setting, variant->other_setting);
-    trajd_client *client = daemon_connect(&variant->daemon, &(trajd_options){.status_only = true});
-    variant->instruction_set = text_of("%s", trajd_get_info(client)->device);
-    trajd_close(client);
+    variant->instruction_set = instruction_set_of(&variant->daemon);
 }
 
 static double ms_of(variant_t *variant) {
@@ -35,9 +33,9 @@ static double ms_per_agent(variant_t *variant) {
     return ms_of(variant) * (double)variant->times.round_trips.count / (double)variant->times.agents;
 }
 
-static void print_costs(variant_t variants[VARIANTS]) {
+static void print_costs(variant_t variants[VARIANTS], int passes) {
     printf("\nSteady frames: the median round trip of steps %d to %d, in %d passes\n", FIRST_TIMED,
-           LAST_TIMED, PASSES);
+           LAST_TIMED, passes);
     printf("  %-22s %8s %7s %8s %13s %11s\n", "", "", "agents", "ms", "peak GFLOP/s", "frame cost");
     for (variant_t *variant = variants; variant < variants + VARIANTS; variant++)
         if (variant->playback)
@@ -81,17 +79,24 @@ static void print_stages(variant_t variants[VARIANTS], const char *recording) {
            100 * (1 - median_ms(&variants[EXACT].times.stages[STAGE_MODEL]) / ms_of(&variants[EXACT])));
 }
 
-static void print_peer(variant_t variants[VARIANTS], const bench_inputs_t *inputs) {
+/* Adds the median of one run of the peer. `option` may be NULL. */
+static void time_peer(const bench_inputs_t *inputs, const char *option, samples_t *medians) {
     process_result peer = RUN(inputs->python, "-m", "trajd.peer", fixture_path("standard.safetensors"),
-                              inputs->typical, "--threads", text_of("%d", CORES));
+                              inputs->typical, "--threads", text_of("%d", CORES), option);
     const char *key = strstr(peer.out, "\"median_ms\":");
     if (peer.status != 0 || !key)
         give_up("the peer failed: %s", peer.err);
-    double ms = strtod(strchr(key, ':') + 1, NULL);
-    printf("\nThe project's PyTorch network, recomputing the whole window: %.0f ms, frame cost %.0f\n", ms,
+    samples_add(medians, llround(1e6 * strtod(strchr(key, ':') + 1, NULL)));
+}
+
+/* Frees the samples. */
+static void print_peer(variant_t variants[VARIANTS], const char *what, samples_t *medians) {
+    double ms = median_ms(medians);
+    printf("\nThe project's PyTorch %s: %.1f ms, frame cost %.0f\n", what, ms,
            ms / 1e3 * variants[EXACT].peak);
     printf("  trajd is %.1f times as fast, and %.1f times with precision = fast.\n",
            ms / ms_of(&variants[EXACT]), ms / ms_of(&variants[FAST]));
+    free(medians->ns);
 }
 
 void bench_speed(const bench_inputs_t *inputs) {
@@ -111,16 +116,24 @@ void bench_speed(const bench_inputs_t *inputs) {
         if (variant == variants && strcmp(variant->instruction_set, "avx512") == 0)
             variants[AVX2].playback = variants[AVX2_FAST].playback = &typical;
     }
-    for (int pass = 0; pass < PASSES; pass++)
+    samples_t whole = {0}, decoder = {0};
+    for (int pass = 0; pass < inputs->passes; pass++) {
+        if (inputs->python && pass % PASSES_PER_PEER_RUN == 0) {
+            time_peer(inputs, NULL, &whole);
+            time_peer(inputs, "--decoder", &decoder);
+        }
         for (variant_t *variant = variants; variant < variants + VARIANTS; variant++)
             if (variant->playback) {
                 variant->peak = fmax(variant->peak, peak_gflops(variant->instruction_set));
                 playback_time(variant->playback, &variant->daemon, &variant->times);
             }
-    print_costs(variants);
+    }
+    print_costs(variants, inputs->passes);
     print_stages(variants, inputs->typical);
-    if (inputs->python)
-        print_peer(variants, inputs);
+    if (inputs->python) {
+        print_peer(variants, "network, recomputing the whole window", &whole);
+        print_peer(variants, "decoder alone, behind a perfect encoder cache", &decoder);
+    }
     for (variant_t *variant = variants; variant < variants + VARIANTS; variant++)
         if (variant->playback) {
             daemon_stop(&variant->daemon);

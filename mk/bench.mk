@@ -1,4 +1,5 @@
-# make bench [PARTS=speed,slow,memory,crowds,city,threads,host,deadline,priority,overload,lanelet2] [PEER=no]. docs/performance.md has the method.
+# make bench [PARTS=speed,slow,memory,crowds,city,threads,host,deadline,priority,overload,lanelet2,baseline]
+# [PEER=no] [BASELINE=another build's trajd] [PASSES=15]. docs/performance.md has the method.
 
 # A folder of Argoverse 2 scenario folders.
 TRAJD_AV2_DIR ?= ../shared/av2
@@ -33,4 +34,5 @@ bench-programs: $(BUILD)/bench/libstub-cuda.so $(BUILD)/bench/bench $(BUILD)/ben
 bench: bench-programs $(BUILD)/bin/trajd $(MODEL_STANDARD) $(JUNCTION) $(BENCH_SCENES) $(BENCH_PEER)
 	@$(if $(TYPICAL),,echo "The typical scene is not in $(TRAJD_AV2_DIR), so the made-up junction stands in for it.")
 	@$(SUPPORT_ENV) $(BUILD)/bench/bench -t $(or $(TYPICAL),$(JUNCTION)) $(addprefix -d ,$(DENSE)) \
-	    $(if $(BENCH_PEER),-p $(PYTHON)) $(addprefix -o ,$(PARTS)) $(or $(BENCH_SCENES),$(JUNCTION))
+	    $(if $(BENCH_PEER),-p $(PYTHON)) $(addprefix -b ,$(BASELINE)) $(addprefix -n ,$(PASSES)) \
+	    $(addprefix -o ,$(PARTS)) $(or $(BENCH_SCENES),$(JUNCTION))

@@ -12,8 +12,9 @@ from harness import FIXTURES, JUNCTION, STARTER, Daemon, as_expected, assert_exa
 from trajd import Map
 from trajd.data.files import InputError
 from trajd.data.tracks import Tracks
+from trajd.geometry import rotate
 from trajd.kit.formula import ODD, write_formula_model
-from trajd.peer import read_window, usable_device
+from trajd.peer import cached_decoder, read_window, usable_device
 from trajd.qcnet.graph import Edges, build_graph
 from trajd.qcnet.network import QCNet
 from trajd.qcnet.polygons import Polygons
@@ -100,6 +101,20 @@ def test_the_peer_computes_the_right_thing():
     timed = json.loads(done.stdout)
     assert timed["agents"] == len(expected[0]) and timed["median_ms"] == sorted(timed["calls_ms"])[3]
     assert timed["device"] == "cpu" and 0 < timed["network_median_ms"] < timed["median_ms"]
+
+
+def test_the_cached_decoder_computes_the_right_thing():
+    network = QCNet.load(FIXTURES / "odd.safetensors")
+    use_onednn(network)
+    lane_map, tracks = read_window(FIXTURES / "junction.rec", 49, STEP_NS)
+    decode = cached_decoder(network, Polygons.of(lane_map), tracks)
+    del network.encoder
+    with torch.inference_mode():
+        modes = decode()
+    now = tracks.present[:, -1]
+    found = {"offset": rotate(modes.position.numpy(), tracks.heading[now, -1, None, None])}
+    ids, expected = read_expected(JUNCTION / "expected-odd.safetensors")[49]
+    assert_exact((np.array(tracks.ids)[now].tolist(), found), (ids, {"offset": expected["offset"]}))
 
 
 def test_the_peer_names_a_device_that_it_cannot_use():

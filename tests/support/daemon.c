@@ -21,11 +21,15 @@ static void add_option(test_daemon *daemon, const char *option, const char *valu
 }
 
 test_daemon daemon_start(const char *model, const char *const *settings) {
+    return daemon_start_program(built_path("bin/trajd"), model, settings);
+}
+
+test_daemon daemon_start_program(const char *program, const char *model, const char *const *settings) {
     static int started;
     started++;
     test_daemon daemon = {.address = text_of("unix:%s", scratch_path(text_of("trajd-%d.sock", started))),
                           .log_path = scratch_path(text_of("trajd-%d.log", started)),
-                          .argv = {built_path("bin/trajd")}};
+                          .argv = {program}};
     add_option(&daemon, "--model",
                strchr(model, '/') ? model : fixture_path(text_of("%s.safetensors", model)));
     add_option(&daemon, "--set", "backend=cpu");

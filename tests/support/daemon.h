@@ -20,6 +20,9 @@ typedef struct {
  * backend=cpu and those in the variable TRAJD_TEST_SETTINGS, which are separated by spaces. */
 test_daemon daemon_start(const char *model, const char *const *settings);
 
+/* The same with the daemon of another build. */
+test_daemon daemon_start_program(const char *program, const char *model, const char *const *settings);
+
 /* DAEMON("odd", "threads=2", "max_agents=8") */
 #define DAEMON(...) daemon_start_list((const char *const[]){__VA_ARGS__, NULL})
 static inline test_daemon daemon_start_list(const char *const list[]) {
