@@ -36,3 +36,8 @@ bench: bench-programs $(BUILD)/bin/trajd $(MODEL_STANDARD) $(JUNCTION) $(BENCH_S
 	@$(SUPPORT_ENV) $(BUILD)/bench/bench -t $(or $(TYPICAL),$(JUNCTION)) $(addprefix -d ,$(DENSE)) \
 	    $(if $(BENCH_PEER),-p $(PYTHON)) $(addprefix -b ,$(BASELINE)) $(addprefix -n ,$(PASSES)) \
 	    $(addprefix -o ,$(PARTS)) $(or $(BENCH_SCENES),$(JUNCTION))
+
+# Trains the standard size on scenes that differ tenfold, under a limit of 4 GB (docs/training.md).
+.PHONY: bench-train-memory
+bench-train-memory: torch
+	@TRAJD_BUILD=$(BUILD) $(PYTHON) tests/e2e/train_memory.py

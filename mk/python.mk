@@ -121,5 +121,5 @@ test-scenes: $(E2E)
 test-python check-python: $(PYTHON_TESTS_NEED)
 	@$(pytest) $(CASES) $(addprefix --ignore=,$(SEPARATE_TESTS))
 
-test-torch: $(E2E) $(call python_extra,torch)
+test-torch: $(E2E) $(BUILD)/bin/trajctl $(call python_extra,torch)
 	@$(pytest) $(TORCH_TESTS)

@@ -32,9 +32,10 @@ def test_a_longer_option_does_not_document_a_shorter_one():
 def test_every_option_is_documented(command):
     spellings = {each for action in commands()[command]._actions for each in action.option_strings}
     options = {each for each in spellings if each.startswith("--")} - {"--help", "--output"}
-    for page in ("docs/trajkit.md", "man/trajkit.1"):
-        text = (ROOT / page).read_text().replace("\\-", "-")
-        assert not_mentioned([command, *options], re.sub(r"\\f[BIPR]", "", text)) == [], page
+    own_pages = {"eval": ["docs/scoring.md"], "train": ["docs/training.md"]}.get(command, [])
+    for pages in (["docs/trajkit.md", *own_pages], ["man/trajkit.1"]):
+        text = "".join((ROOT / page).read_text() for page in pages).replace("\\-", "-")
+        assert not_mentioned([command, *options], re.sub(r"\\f[BIPR]", "", text)) == [], pages
 
 
 @pytest.mark.slow

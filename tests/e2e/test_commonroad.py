@@ -195,12 +195,13 @@ def test_drives_are_found_by_their_content_and_in_folders(tmp_path):
     recording = imported(tmp_path / "day", lanelet(1), car())
     write_columns(tmp_path / "tracks.csv", **traffic())
     lanes = write_columns(tmp_path / "lanes.csv", lane=5, x=[0, 50], y=0)
-    for name, old in (("recorded", "out.rec"), ("written", "scenario.xml")):
+    for name, old in (("recorded", "out.rec"), ("second.rec.2", "out.rec"), ("written", "scenario.xml")):
         (tmp_path / name).write_bytes((tmp_path / "day" / old).read_bytes())
     paths = [tmp_path, tmp_path / "recorded", tmp_path / "written", tmp_path / "tracks.csv", JUNCTION]
     assert [(each.paths[0].name, each.kind) for each in find_sources(paths, lanes)] == [
         ("out.rec", "recording"),
         ("scenario.xml", "commonroad"),
+        ("second.rec.2", "recording"),
         ("tracks.csv", "csv"),
         ("recorded", "recording"),
         ("written", "commonroad"),

@@ -1,5 +1,6 @@
 """Finds the drives that some paths name, and tells their formats apart."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,7 @@ KINDS = {
     "csv": "a CSV file",
 }
 _BAG_SUFFIXES = (".mcap", ".db3", ".zstd", ".bag")
-_SUFFIXES_IN_FOLDERS = (".rec", ".xml", ".csv")
+_NAMES_IN_FOLDERS = re.compile(r".*\.(rec(\.\d+)?|xml|csv)", re.IGNORECASE)  # A recorder numbers its later sessions.
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ def _other_drives(folder: Path) -> Iterator[Path]:
         try:
             if each.is_dir():
                 yield from [each] if _is_bag(each) else _other_drives(each)
-            elif each.suffix.lower() in _SUFFIXES_IN_FOLDERS:
+            elif _NAMES_IN_FOLDERS.fullmatch(each.name):
                 yield each
         except OSError:
             yield each

@@ -42,6 +42,9 @@ class Batching:
     def split_count(self) -> int:
         return int((self._each > self.most_bytes).sum())
 
+    def smallest(self) -> Ints:
+        return np.array([self._each.argmin()])
+
     def largest(self) -> Iterator[Ints]:
         """The fullest batch, and the samples that take most when they are computed in pieces."""
         chosen: list[int] = []

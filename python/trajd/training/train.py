@@ -49,6 +49,8 @@ def train(options: TrainingOptions) -> str:
             read_data(dataset, options.data, options.validation, options.drives, options.every, budget.check_reading)
         except TooLittleMemory as error:
             raise InputError(str(error)) from None
+        except MemoryError:
+            raise InputError("the process's limit on memory is too low to read the data") from None
         holdout = hold_out(dataset)
         origin = describe(dataset, holdout, read_metadata(options.parent) if options.parent else None, options.notice)
         batching = Batching(network, dataset, costs, options.step_agents, budget.batch_bytes(dataset, costs))
@@ -102,7 +104,7 @@ def _identity(options: TrainingOptions) -> dict[str, Any]:
 def _try_largest(trainer: Trainer, batching: Batching, budget: Budget) -> None:
     """Takes whole steps, at a rate of 0, with the batches that need most. No later one can then run out of memory."""
     memory.set_allocator(reuses=batching.batch_bytes > 3 * batching.most_bytes)
-    for samples in list(batching.largest()) * 2:  # The second time, the optimiser holds its state.
+    for samples in (batching.smallest(), *batching.largest()):  # The first makes the optimiser's state.
         try:
             trainer.step(samples, rate=0.0, slack=0.0)
         except torch.OutOfMemoryError:
@@ -110,7 +112,7 @@ def _try_largest(trainer: Trainer, batching: Batching, budget: Budget) -> None:
     trainer.forget_steps()
     if memory.peak_bytes() > budget.host:
         raise InputError(f"the largest batch took {budget.peaks()}, which is more than {memory.size_text(budget.host)}")
-    pieces = f"; {batching.split_count} scenes are computed in pieces" * (batching.split_count > 0)
+    pieces = f"; samples that are computed in pieces: {batching.split_count}" * (batching.split_count > 0)
     note(f"the largest batch fits: {budget.peaks()} of {memory.size_text(budget.host)}{pieces}")
 
 
