@@ -143,6 +143,12 @@ typedef struct {
     k_embedding input;    /* its `out` is width -> 3 * width */
     k_matrix hidden;      /* width -> 3 * width */
     const float *initial; /* [width] */
+    /* K_COARSE copies of the two matrices, which a back end may use for this many first steps. The GRU
+     * forgets much of their error in the later ones. */
+    struct {
+        int steps;
+        k_matrix input, hidden;
+    } early;
 } k_gru;
 
 /* ---- Graphs ---- */

@@ -11,6 +11,7 @@
 #include "base/numbers.h"
 #include "base/text.h"
 #include "model/startup/gpu_startup.h"
+#include "model/startup/precision_trial.h"
 
 #define DEFAULT_MODEL "share/trajd/starter.safetensors"
 
@@ -131,6 +132,10 @@ static void lay_out(service_t *service, limits_t limits, arenas_t *memory) {
     model_layout(service->model, &limits, &service->options, model_arenas);
     if (is_on_gpu)
         gpu_startup_layout(service->model, &startup, model_arenas, &memory->temporary);
+    if (precision_trial_is_needed(&service->options)) {
+        arena_begin_part(&memory->temporary, "precision trial", "model, precision");
+        ARENA_TAKE(&memory->temporary, char, precision_trial_bytes(service->model));
+    }
     daemon_facts_t *facts = &service->facts;
     *facts = (daemon_facts_t){
         .limits = limits, .max_message_bytes = sizes.message, .max_unpacked_bytes = sizes.unpacked};
@@ -139,8 +144,8 @@ static void lay_out(service_t *service, limits_t limits, arenas_t *memory) {
     connections_layout(&service->connections, service->scheduler, facts, &memory->host);
 
     facts->device_bytes = is_on_gpu ? memory->backend.used : 0;
-    facts->host_bytes = memory->host.used + memory->staging.used +
-                        (is_on_gpu ? memory->temporary.used : memory->backend.used);
+    facts->host_bytes = memory->host.used + memory->staging.used + memory->temporary.used +
+                        (is_on_gpu ? 0 : memory->backend.used);
     facts->backend = is_on_gpu ? "cuda" : "cpu";
     facts->precision = service->options.precision == K_FAST ? "fast" : "exact";
     facts->fallback_reason = service->fallback_reason;

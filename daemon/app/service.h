@@ -12,7 +12,7 @@
 
 typedef struct {
     arena_t host, backend, staging;
-    arena_t temporary; /* host memory that a GPU's start-up maps for itself; this only ever measures */
+    arena_t temporary; /* host memory that trials map for themselves; this only ever measures */
 } arenas_t;
 
 /* Its parts point to each other, so it must not move. */

@@ -24,6 +24,7 @@ typedef struct {
 } model_session_t;
 
 struct model {
+    k_options options; /* those of model_layout */
     engine_t engine;
     weight_banks_t weights;
     uint64_t generation; /* counts how often the encodings have been forgotten */

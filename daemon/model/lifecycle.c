@@ -7,6 +7,7 @@
 #include "base/numbers.h"
 #include "model/buckets.h"
 #include "model/slices.h"
+#include "model/startup/precision_trial.h"
 
 /* ---- Start-up ---- */
 
@@ -38,6 +39,8 @@ static void begin_part(model_arenas_t arenas, const char *name, const char *driv
 }
 
 void model_layout(model_t *model, const limits_t *limits, const k_options *options, model_arenas_t arenas) {
+    model->options = *options;
+    model->weights.precision = precision_trial_is_needed(options) ? K_EXACT : options->precision;
     weight_banks_layout(&model->weights, arenas.host, arenas.backend);
     model->weights_end = arenas.backend->used;
     model_layout_for_frames(model, limits, options, arenas);
@@ -109,7 +112,8 @@ bool model_start(model_t *model, k_backend *backend, failure_t *why) {
 /* ---- Changing the weights ---- */
 
 bool model_load(model_t *model, const model_file_t *file, failure_t *why) {
-    return weight_banks_load(&model->weights, model->engine.backend, file, why);
+    return weight_banks_load(&model->weights, model->engine.backend, file, why) &&
+           (!precision_trial_is_needed(&model->options) || precision_trial_run(model, file, why));
 }
 
 bool model_load_failed_in_backend(const model_t *model) {

@@ -64,7 +64,7 @@ bool model_record(model_t *model, failure_t *why);
 
 /* Reads weights into the bank that is not serving. Their hyper-parameters must be those of the file that the
  * model was created from. It may run on another thread at the same time as model_forecast, but not at the
- * same time as model_switch. */
+ * same time as model_switch. With precision = fast on the CPU it also runs precision_trial.h's trial. */
 bool model_load(model_t *model, const model_file_t *file, failure_t *why);
 
 /* After model_load has failed: whether the back end was the cause, and not the file. */

@@ -72,6 +72,9 @@ class Daemon:
         self.process.kill()
         self.process.wait()
 
+    def log(self):
+        return self._log.read_text()
+
     def client(self, **options):
         return trajd.Client(self.address, **{"timeout_s": PATIENCE_S, **options})
 

@@ -50,3 +50,19 @@ def test_trained_weights_against_the_authors_unchanged_code(av2):
         distances = np.concatenate([np.linalg.norm(each[name], axis=-1).ravel() for each in apart])
         print(f"\n{name}: worst {distances.max() * 1e3:.3f} mm, mean {distances.mean() * 1e3:.4f} mm")
         assert distances.mean() <= STOCK_MEAN_M and distances.max() <= STOCK_WORST_M
+
+
+def test_trained_weights_with_fast(av2):
+    files = sorted(av2.glob("*/stock-trained.safetensors"))
+    if not files:
+        pytest.skip(f"no scene in {av2} has a stock-trained.safetensors")
+    by_scene = []
+    with Daemon(av2 / "trained.safetensors", "precision=fast") as daemon:
+        for file in files:
+            expected = read_expected(file)
+            forecasts = stream(daemon, read_scenario(file.parent), expected)
+            by_scene += [distances_m(as_expected(forecasts[step]), expected[step]) for step in expected]
+    distances = np.concatenate(by_scene)
+    print(f"\nprecision = fast: worst {distances.max() * 1e3:.1f} mm, mean {distances.mean() * 1e3:.2f} mm")
+    for each in by_scene:
+        assert_fast(each)

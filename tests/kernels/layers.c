@@ -124,12 +124,29 @@ void random_embedding(harness_t *h, int values, int thirds, k_embedding *host, k
                    &device->out);
 }
 
+static k_matrix stored_again(harness_t *h, k_matrix host, k_matrix device, k_precision precision) {
+    failure_t why;
+    device.data = harness_allocate(h, sizeof(float) * host.in * host.out).device;
+    device.precision = precision;
+    ck_assert_msg(h->backend->store_matrix(h->backend, &device, host.data, &why), "%s", why.text);
+    return device;
+}
+
+/* With K_COARSE, every step but the last is an early one. */
 void random_gru(harness_t *h, int values, k_gru pair[2]) {
+    pair[HOST] = pair[DEVICE] = (k_gru){0};
     random_embedding(h, values, 3, BOTH(pair, input));
     blocked_matrix(h, h->shape.hidden, 3, h->shape.hidden, h->shape.width, true, BOTH(pair, hidden));
     mirror_t initial = harness_rows(h, 1, h->shape.hidden, h->shape.width, 0.5);
     pair[HOST].initial = initial.host;
     pair[DEVICE].initial = initial.device;
+    if (h->precision != K_COARSE)
+        return;
+    pair[DEVICE].early.steps = h->shape.steps - 1;
+    pair[DEVICE].early.input = pair[DEVICE].input.out;
+    pair[DEVICE].early.hidden = pair[DEVICE].hidden;
+    pair[DEVICE].input.out = stored_again(h, pair[HOST].input.out, pair[DEVICE].input.out, K_FAST);
+    pair[DEVICE].hidden = stored_again(h, pair[HOST].hidden, pair[DEVICE].hidden, K_FAST);
 }
 
 mirror_t random_features(harness_t *h, int count, int sources) {

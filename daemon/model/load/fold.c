@@ -147,7 +147,10 @@ void fold_precede(loader_t *loader, const char *prefix, const char *name) {
 
 k_matrix fold_store(loader_t *loader, k_precision precision) {
     k_matrix matrix = {.in = loader->in, .out = loader->out, .precision = precision};
-    matrix.data = ARENA_TAKE(loader->arena, float, matrix.in *matrix.out);
+    const k_backend *backend = loader->backend;
+    matrix.data = ARENA_TAKE(loader->arena, char,
+                             backend && backend->matrix_bytes ? backend->matrix_bytes(backend, &matrix)
+                                                              : sizeof(float) * matrix.in * matrix.out);
     matrix.bias = ARENA_TAKE(loader->arena, float, matrix.out);
     if (loader->file &&
         record_store(loader, loader->backend->store_matrix(loader->backend, &matrix, loader->scratch.draft,

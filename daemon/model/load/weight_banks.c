@@ -11,6 +11,7 @@ static loader_t loader_over(const weight_banks_t *banks, arena_t *arena) {
     return (loader_t){.hyper = &banks->hyper,
                       .shape = hyper_shape(&banks->hyper),
                       .arena = arena,
+                      .precision = banks->precision,
                       .scratch = banks->scratch};
 }
 
@@ -50,6 +51,17 @@ bool weight_banks_load(weight_banks_t *banks, k_backend *backend, const model_fi
     loader.why = why;
     weights_load(&spare->weights, &loader, &banks->tables);
     banks->backend_failed = loader.backend_failed;
+    return !loader.failed;
+}
+
+bool weight_banks_load_stage(weight_banks_t *banks, k_backend *backend, const model_file_t *file,
+                             k_stage stage, k_precision precision, failure_t *why) {
+    loader_t loader = loader_over(banks, NULL);
+    loader.file = &file->tensors;
+    loader.backend = backend;
+    loader.precision = precision;
+    loader.why = why;
+    weights_load_stage(&banks->bank[1 - banks->serving].weights, &loader, stage);
     return !loader.failed;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
 typedef struct {
     hyper_t hyper; /* every file that is loaded must have these */
     fourier_table_plan_t tables;
+    k_precision precision; /* what a file is loaded as; set it before the layout */
     fold_scratch_t scratch;
     size_t bank_bytes;
     weight_bank_t bank[WEIGHT_BANKS];
@@ -28,6 +29,10 @@ void weight_banks_layout(weight_banks_t *banks, arena_t *host_arena, arena_t *ba
 
 /* Reads a file into the bank that is not serving. */
 bool weight_banks_load(weight_banks_t *banks, k_backend *backend, const model_file_t *file, failure_t *why);
+
+/* After that, reads one stage of the same file again, in another precision. */
+bool weight_banks_load_stage(weight_banks_t *banks, k_backend *backend, const model_file_t *file,
+                             k_stage stage, k_precision precision, failure_t *why);
 
 /* Makes the other bank the serving one. */
 void weight_banks_switch(weight_banks_t *banks);

@@ -29,6 +29,13 @@ typedef struct {
     k_mlp position, heading;
 } decoder_pass_t;
 
+/* The memory of a stage's weights, apart from the Fourier tables. It is large enough for float32, and
+ * narrower matrices leave its end unused. */
+typedef struct {
+    char *start;
+    size_t bytes, used;
+} stage_room_t;
+
 typedef struct {
     k_embedding embeddings[EMBED_Y]; /* EMBED_Y is not here but in `gru` */
     map_layer_t map[MAX_LAYERS];
@@ -44,9 +51,13 @@ typedef struct {
     k_mlp scale, concentration, probability;
 
     fourier_table_coverage_t coverage;
+    stage_room_t rooms[K_STAGES];
 } weights_t;
 
 /* Allocates the weights from the loader's arena and, if the loader has a file, reads them. */
 void weights_load(weights_t *weights, loader_t *loader, const fourier_table_plan_t *plan);
+
+/* Reads one stage's weights again, in the loader's precision. It needs no arena. */
+void weights_load_stage(weights_t *weights, loader_t *loader, k_stage stage);
 
 #endif

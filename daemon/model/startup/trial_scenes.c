@@ -58,14 +58,13 @@ static frame_state_t *add_agent(draft_t *draft, vertex_t at, double speed_mps, i
     return states;
 }
 
-/* Lanes that have the same start, shape and length are copies of each other. */
-static void add_lane(draft_t *draft, vertex_t start, int shape, double length_m) {
+static void add_lane_along(draft_t *draft, vertex_t start, double first_heading, int shape, double length_m) {
     int index = draft->map->lane_count++;
     lane_storage_t *storage = &draft->lane_storage[index];
     frame_polyline_t lines[3];
     for (int side = 0; side < 3; side++) {
         for (int i = 0; i < LANE_VERTICES; i++) {
-            double heading = 0.7 + 1.3 * shape + 0.1 * i, along_m = length_m * i / (LANE_VERTICES - 1);
+            double heading = first_heading + 0.1 * i, along_m = length_m * i / (LANE_VERTICES - 1);
             double left_m = side == 0 ? 0 : side == 1 ? 1.75 : -1.75;
             storage->x[side][i] = start.x + along_m * cos(heading) - left_m * sin(heading);
             storage->y[side][i] = start.y + along_m * sin(heading) + left_m * cos(heading);
@@ -80,6 +79,11 @@ static void add_lane(draft_t *draft, vertex_t start, int shape, double length_m)
                                          .left_mark = shape % LANE_MARKS,
                                          .right_mark = (shape + 5) % LANE_MARKS,
                                          .type = shape % LANE_TYPES};
+}
+
+/* Lanes that have the same start, shape and length are copies of each other. */
+static void add_lane(draft_t *draft, vertex_t start, int shape, double length_m) {
+    add_lane_along(draft, start, 0.7 + 1.3 * shape, shape, length_m);
 }
 
 /* ---- The check's scene ----
@@ -183,6 +187,40 @@ trial_scene_t trial_scene_for_tuning(const limits_t *serving) {
                                       .max_resident_polygons = polygons,
                                       .decode_chunk = min_int(BUCKET_AGENTS, serving->decode_chunk)},
                            .make = make_for_tuning};
+}
+
+/* ---- The scene for choosing precisions ---- */
+
+enum { PRECISION_AGENTS = 8, PRECISION_FORECASTS = 4, PRECISION_LANES = 16, PRECISION_STEPS = 6 };
+
+/* Each agent has a lane under it and another ahead. */
+static frame_t make_for_precision(const hyper_t *hyper, const limits_t *limits, arena_t *arena) {
+    static const double speeds_mps[PRECISION_AGENTS] = {9, 1.4, 14, 4, 6, 0, 11, 0.5};
+    draft_t draft = begin_draft(hyper, limits, arena);
+    for (int i = 0; draft.map && i < PRECISION_AGENTS; i++) {
+        vertex_t at = spiral_point(i, TYPICAL_AGENTS, 0);
+        const double *state =
+            add_agent(&draft, at, speeds_mps[i], min_int(PRECISION_STEPS, hyper_window_steps(hyper)),
+                      i < PRECISION_FORECASTS ? PRIORITY_NORMAL : PRIORITY_CONTEXT_ONLY)
+                ->value;
+        double heading = state[STATE_HEADING];
+        for (int ahead_m = -5; ahead_m < 20; ahead_m += 20)
+            add_lane_along(&draft, (vertex_t){at.x + ahead_m * cos(heading), at.y + ahead_m * sin(heading)},
+                           heading, i, 20);
+    }
+    return draft.frame;
+}
+
+trial_scene_t trial_scene_for_precision(void) {
+    return (trial_scene_t){.limits = {.max_sessions = 1,
+                                      .max_agents = PRECISION_AGENTS,
+                                      .max_forecasts = PRECISION_FORECASTS,
+                                      .max_neighbours = PRECISION_LANES,
+                                      .max_lanes = PRECISION_LANES,
+                                      .max_map_points = PRECISION_LANES * LANE_POINTS,
+                                      .max_resident_polygons = PRECISION_LANES,
+                                      .decode_chunk = PRECISION_FORECASTS},
+                           .make = make_for_precision};
 }
 
 /* ---- The scene for new weights ---- */

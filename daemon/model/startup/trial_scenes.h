@@ -21,6 +21,9 @@ trial_scene_t trial_scene_for_check(void);
  * would. */
 trial_scene_t trial_scene_for_tuning(const limits_t *serving);
 
+/* A few agents at usual speeds among lanes, whatever the daemon's limits are. */
+trial_scene_t trial_scene_for_precision(void);
+
 /* An agent of each type and lanes with each mark, as far as the daemon's limits allow. */
 trial_scene_t trial_scene_for_weights(const limits_t *serving);
 

@@ -4,16 +4,20 @@
 
 #include "kernels/cpu/ops/embed.h"
 
+/* Rows go through all their steps in blocks, whose products stay near the processor. */
+enum { GRU_BLOCK_ROWS = 24 };
+
 /* Updates h from the input's and the state's products, i and u, each [rows][3][width]. The gates get a loop
  * of their own because the new state depends on them: the processor overlaps short independent iterations
  * better than long dependent ones. */
-static void gru_update(float *i, const float *u, int rows, int width, float *h) {
+INLINE void gru_update(float *i, const float *u, int rows, int width, float *h, bool is_rough) {
     for (int row = 0; row < rows; row++, i += 3 * width, u += 3 * width, h += width) {
         for (int c = 0; c < 2 * width; c += LANES)
-            vec_store(i + c, vec_sigmoid(vec_load(i + c) + vec_load(u + c)));
+            vec_store(i + c, 1 / vec_exp_plus(-1, vec_load(i + c) + vec_load(u + c), 1, is_rough));
         for (int c = 0; c < width; c += LANES) {
             vec_t r = vec_load(i + c), z = vec_load(i + width + c);
-            vec_t n = vec_tanh(vec_fma(r, vec_load(u + 2 * width + c), vec_load(i + 2 * width + c)));
+            vec_t sum = vec_fma(r, vec_load(u + 2 * width + c), vec_load(i + 2 * width + c));
+            vec_t n = 1 - 2 / vec_exp_plus(2, sum, 1, is_rough); /* tanh */
             vec_store(h + c, vec_fma(z, vec_load(h + c) - n, n));
         }
     }
@@ -23,17 +27,23 @@ static void gru(k_worker *worker, const k_gru *cell, const k_feature *points, in
     int width = worker->shape.width, steps = worker->shape.steps;
     for (int row = 0; row < rows; row++)
         memcpy(h + row * width, cell->initial, (size_t)width * sizeof *h);
-    for (int first = 0; first < rows; first += CPU_BLOCK_ROWS) {
-        int count = min_int(CPU_BLOCK_ROWS, rows - first);
+    for (int first = 0; first < rows; first += GRU_BLOCK_ROWS) {
+        int count = min_int(GRU_BLOCK_ROWS, rows - first);
         float *state = h + first * width;
         for (int step = 0; step < steps; step++) {
+            bool is_early = step < cell->early.steps;
             embed_block(worker, &cell->input, points + first * steps + step, steps, count, worker->narrow);
-            linear(worker, &cell->input.out, worker->narrow, count, worker->wide, 3 * width);
-            linear(worker, &cell->hidden, state, count, worker->wider, 3 * width);
-            gru_update(worker->wide, worker->wider, count, width, state);
+            linear(worker, is_early ? &cell->early.input : &cell->input.out, worker->narrow, count,
+                   worker->wide, 3 * width);
+            linear(worker, is_early ? &cell->early.hidden : &cell->hidden, state, count, worker->wider,
+                   3 * width);
+            if (is_early)
+                gru_update(worker->wide, worker->wider, count, width, state, true);
+            else
+                gru_update(worker->wide, worker->wider, count, width, state, false);
         }
     }
-    /* vec_tanh(0) is not exactly 0, so the padding has to be zeroed again. */
+    /* tanh(0) is not exactly 0, so the padding has to be zeroed again. */
     for (int row = 0; row < rows; row++)
         for (int c = worker->shape.hidden; c < width; c++)
             h[row * width + c] = 0;

@@ -22,6 +22,7 @@
 
 typedef float vec_t __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec_t __attribute__((vector_size(LANES * sizeof(float))));
+typedef uint32_t uvec_t __attribute__((vector_size(LANES * sizeof(float))));
 typedef float unaligned_vec_t __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
 INLINE vec_t vec_load(const void *from) {

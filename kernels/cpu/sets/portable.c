@@ -33,7 +33,6 @@ INLINE vec_t vec_repeat(const float *from, int period) {
     return (vec_t){from[0], from[period - 1], from[0], from[period - 1]};
 }
 
-typedef uint32_t uvec_t __attribute__((vector_size(sizeof(vec_t))));
 typedef uint16_t halves_t __attribute__((vector_size(LANES * sizeof(uint16_t)), aligned(2), may_alias));
 
 /* A float16 has 13 bits less of fraction than a float32, and its exponent's bias is 112 less. Below 2^-14 it
