@@ -49,6 +49,7 @@ static const unit_t TIME_UNITS[] = {{"", 1000}, {"s", 1000}, {"ms", 1}, {"min", 
 static const key_spec_t KEYS[] = {
     {KEY(format_version, CHOICE), .choices = FORMAT_VERSIONS},
     {KEY(model, PATH)},
+    {KEY(reload, FLAG), .choices = FLAGS},
     {KEY(listen, ADDRESS)},
     {KEY(token_file, PATH)},
     {KEY(http_listen, TEXT)},
@@ -84,6 +85,7 @@ void config_defaults(config_t *config) {
                          .device = "0",
                          .cuda_variants = "auto",
                          .cuda_check = true,
+                         .reload = true,
                          .log_level = LEVEL_INFO,
                          .client_timeout_ms = 10000,
                          .inference_timeout_ms = 30000};

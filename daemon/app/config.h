@@ -22,8 +22,8 @@ typedef char config_text_t[CONFIG_TEXT_BYTES];
 /* A count or size of 0, or an empty text, means that the daemon chooses. */
 typedef struct {
     config_text_t model, listen, token_file, http_listen, device, cuda_library, cuda_variants;
-    int backend, precision, instruction_set, log_level, http_allow_remote, cuda_check;
-    int format_version; /* this and the six above are indices into the keys' choices */
+    int backend, precision, instruction_set, log_level, http_allow_remote, cuda_check, reload;
+    int format_version; /* this and the seven above are indices into the keys' choices */
     int threads, realtime_priority;
     cpu_set_t cpu_affinity; /* empty if the daemon keeps the one that it was started with */
     limits_t limits;

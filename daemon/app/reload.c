@@ -6,6 +6,8 @@
 #include "base/log.h"
 
 static bool load(service_t *service, model_info_t *loaded, failure_t *failure) {
+    if (!service->config->reload)
+        return FAIL(failure, "reload = off leaves no memory for a second model; restart the daemon instead");
     model_file_t file;
     if (!model_file_open(&file, service->model_path, failure))
         return false;

@@ -70,6 +70,8 @@ static bool open_for(service_t *service, const config_t *config, k_kind kind, fa
     service->has_file = model_file_open(&service->file, service->model_path, failure);
     if (!service->has_file || !(service->model = model_create(&service->file, failure)))
         return blame_model_file(service, failure);
+    if (!config->reload)
+        model_disable_reloads(service->model);
     service->first_model = service->file.info;
     service->scheduler = scheduler_create(&service->facts, config->inference_timeout_ms * 1000000);
     return service->scheduler || FAIL(failure, "out of memory for the scheduler");

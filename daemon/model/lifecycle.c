@@ -29,6 +29,10 @@ void model_destroy(model_t *model) {
     free(model);
 }
 
+void model_disable_reloads(model_t *model) {
+    model->weights.count = 1;
+}
+
 static const char POLYGON_LIMITS[] = "max_resident_polygons, max_lanes, max_sessions",
                   STEP_LIMITS[] = "max_sessions, max_agents",
                   FORECAST_LIMITS[] = "max_sessions, max_forecasts";
@@ -95,7 +99,7 @@ bool model_prepare(model_t *model, k_backend *backend, failure_t *why) {
 
 bool model_record(model_t *model, failure_t *why) {
     engine_t *engine = &model->engine;
-    for (int i = 0; i < WEIGHT_BANKS && engine->traits.replays; i++) {
+    for (int i = 0; i < model->weights.count && engine->traits.replays; i++) {
         engine->weights = &model->weights.bank[i].weights;
         buckets_record(&model->sessions->step, i, slices_issue_step, model->sessions);
     }

@@ -51,6 +51,9 @@ typedef struct {
 model_t *model_create(const model_file_t *file, failure_t *why);
 void model_destroy(model_t *model);
 
+/* Before model_layout: leaves out the second bank of weights. model_load may then be called only once. */
+void model_disable_reloads(model_t *model);
+
 /* Allocates the model's buffers from the arenas. It may be called again, with other limits or arenas, until
  * model_start. Each limit must be at least 1. */
 void model_layout(model_t *model, const limits_t *limits, const k_options *options, model_arenas_t arenas);

@@ -64,6 +64,20 @@ START_TEST(a_session_carries_on_with_the_new_weights) {
 }
 END_TEST
 
+START_TEST(with_reload_off_the_request_is_refused_and_the_first_model_serves) {
+    test_daemon daemon = started(WORDS(install("served", odd_model()), "reload=off")),
+                usual = started(WORDS(install("other", odd_model())));
+    install("served", other_weights());
+    reload(&daemon, "the old one goes on serving: reload = off");
+    expect_same(replayed(&daemon, 0, 3), replayed(&usual, 0, 3), USUAL);
+    ck_assert_str_eq(status_of(&daemon).model->hash, status_of(&usual).model->hash);
+    ck_assert_uint_eq(status_of(&daemon).model_reloads, 0);
+    ck_assert_uint_lt(status_of(&daemon).host_bytes, status_of(&usual).host_bytes - odd_model().size);
+    daemon_stop(&daemon);
+    daemon_stop(&usual);
+}
+END_TEST
+
 START_TEST(a_bad_file_leaves_the_old_model_serving) {
     test_daemon daemon = started(WORDS(install("served", odd_model())));
     trajd_client *client = daemon_connect(&daemon, NULL);
@@ -131,6 +145,7 @@ END_TEST
 
 void add_reload(TCase *tests) {
     tcase_add_test(tests, a_session_carries_on_with_the_new_weights);
+    tcase_add_test(tests, with_reload_off_the_request_is_refused_and_the_first_model_serves);
     tcase_add_test(tests, a_bad_file_leaves_the_old_model_serving);
     tcase_add_test(tests, frames_are_served_throughout_and_never_by_a_mixture);
 }

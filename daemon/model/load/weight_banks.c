@@ -1,6 +1,7 @@
 #include "model/load/weight_banks.h"
 
 bool weight_banks_plan(weight_banks_t *banks, const model_file_t *file, failure_t *why) {
+    banks->count = WEIGHT_BANKS;
     banks->hyper = file->info.hyper;
     banks->bank[banks->serving].info = file->info;
     return embeddings_plan(&banks->tables, file, why);
@@ -24,14 +25,14 @@ void weight_banks_layout(weight_banks_t *banks, arena_t *host_arena, arena_t *ba
     arena_t measured = {0};
     place_weights(banks, &banks->bank[0].weights, &measured);
     banks->bank_bytes = measured.used;
-    for (int i = 0; i < WEIGHT_BANKS; i++) {
+    for (int i = 0; i < banks->count; i++) {
         weight_bank_t *bank = &banks->bank[i];
         arena_begin_part(backend_arena, i == 0 ? "weights and tables" : "room to reload", "model");
         bank->memory = ARENA_TAKE(backend_arena, char, banks->bank_bytes);
         arena_t bank_arena = arena_over(bank->memory, banks->bank_bytes);
         place_weights(banks, &bank->weights, &bank_arena);
     }
-    arena_begin_part(host_arena, "room to reload", "model");
+    arena_begin_part(host_arena, "room to load", "model");
     fold_scratch_layout(&banks->scratch, &banks->hyper, host_arena);
 }
 
@@ -40,7 +41,7 @@ bool weight_banks_load(weight_banks_t *banks, k_backend *backend, const model_fi
     const char *difference = hyper_difference(&banks->hyper, &file->info.hyper);
     if (difference)
         return FAIL(why, "its %s differs from the serving model's, which takes a restart", difference);
-    weight_bank_t *spare = &banks->bank[1 - banks->serving];
+    weight_bank_t *spare = weight_banks_spare(banks);
     spare->info = file->info;
     if (!safetensors_check_finite(&file->tensors, why))
         return false;
@@ -61,12 +62,16 @@ bool weight_banks_load_stage(weight_banks_t *banks, k_backend *backend, const mo
     loader.backend = backend;
     loader.precision = precision;
     loader.why = why;
-    weights_load_stage(&banks->bank[1 - banks->serving].weights, &loader, stage);
+    weights_load_stage(&weight_banks_spare(banks)->weights, &loader, stage);
     return !loader.failed;
 }
 
 void weight_banks_switch(weight_banks_t *banks) {
-    banks->serving = 1 - banks->serving;
+    banks->serving = (banks->serving + 1) % banks->count;
+}
+
+weight_bank_t *weight_banks_spare(weight_banks_t *banks) {
+    return &banks->bank[(banks->serving + 1) % banks->count];
 }
 
 const weight_bank_t *weight_banks_serving(const weight_banks_t *banks) {

@@ -80,8 +80,7 @@ void gpu_startup_layout(const model_t *model, const gpu_startup_t *startup, mode
 /* The reference reads the file itself, so weights that reach the GPU damaged fail the check too. */
 static bool forecast_on(k_backend *cpu, trials_t *trials, const model_file_t *file, failure_t *why) {
     trial_t *trial = &trials->reference;
-    weight_banks_t *banks = &trial->model.weights;
-    banks->bank[1 - banks->serving].memory = trials->reference_weights;
+    weight_banks_spare(&trial->model.weights)->memory = trials->reference_weights;
     if (!trial_start(trial, cpu, why) || !model_load(&trial->model, file, why))
         return false;
     model_switch(&trial->model);

@@ -11,7 +11,7 @@ void weights_trial_layout(weights_trial_t *trial, const hyper_t *hyper, const li
                           arena_t *arena) {
     trial_scene_t scene = trial_scene_for_weights(serving);
     scene_layout(&trial->scene, 0, &scene.limits, hyper->step_ns, hyper_window_steps(hyper), arena);
-    arena_begin_part(arena, "room to reload", "model");
+    arena_begin_part(arena, "room to load", "model");
     trial->frame = scene.make(hyper, &scene.limits, arena);
     /* Its map's version must differ from all of the first session's. */
     trial->scene.map_scratch.maps_built = UINT64_MAX / 2;
