@@ -2,6 +2,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -54,6 +55,16 @@ bool arena_map(arena_t *arena, size_t capacity, failure_t *failure) {
         ((volatile char *)base)[offset] = 0;
     *arena = arena_over(base, capacity);
     return true;
+}
+
+/* Without the first advice, the kernel would fill the hole again to make a huge page. */
+void arena_release(void *start, size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), skipped = -(uintptr_t)start % page;
+    if (bytes < skipped + page)
+        return;
+    bytes = (bytes - skipped) / page * page;
+    madvise((char *)start + skipped, bytes, MADV_NOHUGEPAGE);
+    madvise((char *)start + skipped, bytes, MADV_DONTNEED);
 }
 
 void arena_unmap(arena_t *arena) {

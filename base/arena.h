@@ -43,4 +43,7 @@ arena_t arena_over(void *base, size_t capacity);
 bool arena_map(arena_t *arena, size_t capacity, failure_t *failure);
 void arena_unmap(arena_t *arena);
 
+/* Gives the whole pages in a part of a mapped arena back to the system. They must not be used again. */
+void arena_release(void *start, size_t bytes);
+
 #endif

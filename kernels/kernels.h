@@ -298,6 +298,7 @@ typedef struct {
     int edges_per_agent;
     bool replays;   /* it records and replays, so the model pads steps to a few sizes */
     bool half_keys; /* see k_keys */
+    bool is_host; /* its memory is the host's, so a buffer may be its own staging memory */
 } k_traits;
 
 enum { K_MAX_REPLAYS = 512, K_MAX_CHOICES = 8, K_MAX_CHOICE_VALUES = 8, K_MAX_VARIANTS = 64 };

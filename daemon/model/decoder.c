@@ -33,7 +33,7 @@ void decoder_layout(decoder_t *decoder, const engine_t *engine, model_arenas_t a
     decoder->m2m_spans = ARENA_TAKE(arenas.backend, k_span, engine->capacity.agents);
     size_t bytes = decoded_rows_at(decoder, &engine->shape, NULL, engine->limits.max_forecasts).bytes;
     decoder->output = ARENA_TAKE(arenas.backend, char, bytes);
-    decoder->staged_output = ARENA_TAKE(arenas.staging, char, bytes);
+    decoder->staged_output = engine->traits.is_host ? decoder->output : ARENA_TAKE(arenas.staging, char, bytes);
 }
 
 bool decoder_start(const decoder_t *decoder, const engine_t *engine, failure_t *why) {

@@ -116,8 +116,15 @@ bool model_start(model_t *model, k_backend *backend, failure_t *why) {
 /* ---- Changing the weights ---- */
 
 bool model_load(model_t *model, const model_file_t *file, failure_t *why) {
-    return weight_banks_load(&model->weights, model->engine.backend, file, why) &&
-           (!precision_trial_is_needed(&model->options) || precision_trial_run(model, file, why));
+    if (!weight_banks_load(&model->weights, model->engine.backend, file, why))
+        return false;
+    if (!precision_trial_is_needed(&model->options))
+        return true;
+    if (!precision_trial_run(model, file, why))
+        return false;
+    if (model->weights.count == 1)
+        weight_banks_trim(&model->weights);
+    return true;
 }
 
 bool model_load_failed_in_backend(const model_t *model) {

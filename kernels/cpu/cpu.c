@@ -33,7 +33,8 @@ k_traits cpu_traits(const k_options *options) {
     return (k_traits){.workers = options->threads,
                       .decode_chunk = 16,
                       .edges_per_agent = 160,
-                      .half_keys = options->half_keys};
+                      .half_keys = options->half_keys,
+ .is_host = true};
 }
 
 static k_worker *worker_layout(const k_shape *shape, const k_capacity *capacity, arena_t *arena) {
@@ -113,7 +114,8 @@ static void close_backend(k_backend *backend) {
 
 static void copy(k_backend *backend, void *to, const void *from, size_t bytes) {
     (void)backend;
-    memcpy(to, from, bytes);
+    if (to != from)
+        memcpy(to, from, bytes);
 }
 
 static bool store(k_backend *backend, void *to, const void *host, size_t bytes, failure_t *why) {

@@ -137,7 +137,7 @@ START_TEST(the_shipped_file_shows_the_defaults) {
     ck_assert_str_eq(shown.device, usual.device);
     ck_assert_str_eq(shown.cuda_variants, usual.cuda_variants);
     ck_assert(CPU_COUNT(&shown.cpu_affinity) == 0 && shown.realtime_priority == 0);
-    ck_assert(shown.cuda_check && usual.cuda_check);
+    ck_assert(shown.cuda_check && usual.cuda_check && shown.reload && usual.reload);
     ck_assert(shown.backend == usual.backend && shown.log_level == usual.log_level &&
               shown.client_timeout_ms == usual.client_timeout_ms &&
               shown.inference_timeout_ms == usual.inference_timeout_ms);

@@ -13,9 +13,16 @@ void fold_scratch_layout(fold_scratch_t *scratch, const hyper_t *hyper, arena_t 
     /* Every matrix fits in `side` by `longest`. K_MAX_MODES also covers the categories of map points. */
     int longest = max_int(max_int(4 * side, map_keys), round_up(2 * shape.steps, K_PAD));
     longest = max_int(longest, max_int(2 * shape.bands + 1, K_MAX_MODES));
-    scratch->tensor = ARENA_TAKE(arena, float, (side + 1) * (longest + 1));
-    scratch->draft = ARENA_TAKE(arena, float, (side + 1) * (longest + 1));
-    scratch->spare = ARENA_TAKE(arena, float, (side + 1) * (longest + 1));
+    scratch->floats = (size_t)(side + 1) * (size_t)(longest + 1);
+    scratch->tensor = ARENA_TAKE(arena, float, scratch->floats);
+    scratch->draft = ARENA_TAKE(arena, float, scratch->floats);
+    scratch->spare = ARENA_TAKE(arena, float, scratch->floats);
+}
+
+void fold_scratch_release(const fold_scratch_t *scratch) {
+    arena_release(scratch->tensor, scratch->floats * sizeof(float));
+    arena_release(scratch->draft, scratch->floats * sizeof(float));
+    arena_release(scratch->spare, scratch->floats * sizeof(float));
 }
 
 static bool record_result(loader_t *loader, bool succeeded) {

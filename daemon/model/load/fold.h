@@ -14,6 +14,7 @@
 typedef struct {
     float *tensor;
     float *draft, *spare; /* [in + 1][out]; the last row is the bias */
+    size_t floats; /* of each */
 } fold_scratch_t;
 
 typedef struct {
@@ -51,6 +52,7 @@ typedef struct {
 } linear_part_t;
 
 void fold_scratch_layout(fold_scratch_t *scratch, const hyper_t *hyper, arena_t *arena);
+void fold_scratch_release(const fold_scratch_t *scratch);
 
 /* Reads PREFIX.NAME as safetensors_read does, into `out`. False if there is no file, or on failure. */
 bool load_tensor(loader_t *loader, const char *prefix, const char *name, int rows, int columns, float *out);

@@ -66,6 +66,12 @@ bool weight_banks_load_stage(weight_banks_t *banks, k_backend *backend, const mo
     return !loader.failed;
 }
 
+void weight_banks_trim(weight_banks_t *banks) {
+    const stage_room_t *last = &banks->bank[0].weights.rooms[K_STAGES - 1];
+    arena_release(last->start + last->used, last->bytes - last->used);
+    fold_scratch_release(&banks->scratch);
+}
+
 void weight_banks_switch(weight_banks_t *banks) {
     banks->serving = (banks->serving + 1) % banks->count;
 }

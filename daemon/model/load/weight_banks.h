@@ -36,6 +36,10 @@ bool weight_banks_load(weight_banks_t *banks, k_backend *backend, const model_fi
 bool weight_banks_load_stage(weight_banks_t *banks, k_backend *backend, const model_file_t *file,
                              k_stage stage, k_precision precision, failure_t *why);
 
+/* For a single bank in host memory, after its only load: gives back the scratch, and the room that narrow
+ * matrices have left. */
+void weight_banks_trim(weight_banks_t *banks);
+
 /* Makes the spare bank the serving one. */
 void weight_banks_switch(weight_banks_t *banks);
 

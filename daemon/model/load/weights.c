@@ -262,13 +262,25 @@ static void (*const STAGE_LOADERS[K_STAGES])(weights_t *, loader_t *) = {
     [K_STAGE_MAP] = load_map,         [K_STAGE_ENCODE] = load_encode, [K_STAGE_EDGES] = load_edges,
     [K_STAGE_PROPOSE] = load_propose, [K_STAGE_GRU] = load_gru,       [K_STAGE_REFINE] = load_refine};
 
-void weights_load_stage(weights_t *weights, loader_t *loader, k_stage stage) {
+static void fill_room(weights_t *weights, loader_t *loader, k_stage stage) {
     stage_room_t *room = &weights->rooms[stage];
     arena_t *outer = loader->arena, arena = arena_over(room->start, room->bytes);
     loader->arena = &arena;
     STAGE_LOADERS[stage](weights, loader);
     loader->arena = outer;
     room->used = arena.used;
+}
+
+void weights_load_stage(weights_t *weights, loader_t *loader, k_stage stage) {
+    stage_room_t *room = &weights->rooms[stage];
+    if (stage > 0) {
+        stage_room_t *before = room - 1;
+        char *start = before->start + before->used;
+        before->bytes = before->used;
+        room->bytes += (size_t)(room->start - start);
+        room->start = start;
+    }
+    fill_room(weights, loader, stage);
 }
 
 void weights_load(weights_t *weights, loader_t *loader, const fourier_table_plan_t *plan) {
@@ -278,9 +290,9 @@ void weights_load(weights_t *weights, loader_t *loader, const fourier_table_plan
     weights->gru.input = load_embedding(loader, plan, EMBED_Y, &weights->coverage);
     for (k_stage stage = 0; stage < K_STAGES; stage++) {
         stage_room_t *room = &weights->rooms[stage];
-        weights_load_stage(weights, &(loader_t){.hyper = loader->hyper, .shape = loader->shape}, stage);
+        fill_room(weights, &(loader_t){.hyper = loader->hyper, .shape = loader->shape}, stage);
         room->bytes = room->used;
         room->start = ARENA_TAKE(loader->arena, char, room->bytes);
-        weights_load_stage(weights, loader, stage);
+        fill_room(weights, loader, stage);
     }
 }

@@ -57,7 +57,8 @@ typedef struct {
 /* Allocates the weights from the loader's arena and, if the loader has a file, reads them. */
 void weights_load(weights_t *weights, loader_t *loader, const fourier_table_plan_t *plan);
 
-/* Reads one stage's weights again, in the loader's precision. It needs no arena. */
+/* Reads one stage's weights again, in the loader's precision. It needs no arena. The stage moves down into
+ * the room that the one before has left unused, so no earlier stage may be read again afterwards. */
 void weights_load_stage(weights_t *weights, loader_t *loader, k_stage stage);
 
 #endif
