@@ -97,7 +97,12 @@ typedef struct {
  *
  * A count of -2 or less means that the interval is split into -count equal pieces, whose rows start at
  * `first`. The same then holds for s = first - count (s - i). Any other v, NaN included, is computed from the
- * definition. */
+ * definition.
+ *
+ * Only the CPU reads narrow tables, which take about half the room. Their rows are
+ * [2][width] 32-bit integers, and then K_PAD floats, of which the first four are the units u. With the words
+ * a and b of a column, its coefficients are a u[0], b u[1], (b << K_CUBIC_SHIFT) u[2] and
+ * (a << K_CUBIC_SHIFT) u[3]. So the two small coefficients lie in the low bits of the two large ones. */
 typedef struct {
     const float *frequency;  /* [bands] */
     const float *first;      /* [2 * bands + 1][width] */
@@ -106,10 +111,17 @@ typedef struct {
     const float *second; /* [width][width] */
     double start, scale;
     int32_t intervals;
-    const float *cubics;      /* [rows][4][width]: the intervals, and then the pieces */
+    bool is_narrow;
+    const float *cubics;      /* [rows][k_cubic_floats]: the intervals, and then the pieces */
     const k_span *kink_spans; /* [rows], into `kinks` */
     const k_kink *kinks;
 } k_branch;
+
+enum { K_CUBIC_SHIFT = 20 };
+
+static inline int k_cubic_floats(const k_branch *branch, int width) {
+    return branch->is_narrow ? 2 * width + K_PAD : 4 * width;
+}
 
 /* embedding(feature) = ReLU(norm(offsets[category] + sum over i < values of branch i (value[i]))) out */
 typedef struct {

@@ -57,7 +57,11 @@ void engine_layout(engine_t *engine, size_t upload_bytes, model_arenas_t arenas)
         for (int set = FROM_MAP; set < EDGE_SETS; set++) {
             int cap = engine_edge_cap(engine, set == FROM_MAP ? engine->limits.max_resident_polygons
                                                               : engine->limits.max_agents);
-            workspace.found[set].features = ARENA_TAKE(arenas.backend, k_feature, (size_t)receivers * cap);
+            /* Only a recording pads a chunk. Otherwise it has no more edges than its workspace holds. */
+            size_t found = (size_t)receivers * cap;
+            if (!engine->traits.replays && found > (size_t)engine->capacity.features)
+                found = (size_t)engine->capacity.features;
+            workspace.found[set].features = ARENA_TAKE(arenas.backend, k_feature, found);
             workspace.found[set].spans = ARENA_TAKE(arenas.backend, k_span, receivers);
             workspace.found[set].count = ARENA_TAKE(arenas.backend, int32_t, 1);
         }

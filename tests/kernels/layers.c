@@ -74,6 +74,7 @@ static void tabulate(harness_t *h, k_branch pair[2]) {
                                 host->norm.bias,
                                 host->second};
     fourier_table_range_t range = {-TABLE_REACH / 2.0, TABLE_REACH};
+    device->is_narrow = h->half_keys;
     int intervals = device->intervals = fourier_table_intervals(host->frequency, bands, range);
     fourier_table_place(device, host->frequency, bands, range);
     size_t rows = fourier_table_rows(intervals), cubic_bytes = rows * 4 * width * sizeof(float),

@@ -24,6 +24,7 @@ typedef struct {
     const safetensors_t *file; /* NULL while planning, and after a failure */
     k_backend *backend;
     k_precision precision; /* of the matrices that may be rounded */
+    bool has_narrow_tables;
     fold_scratch_t scratch;
     int in, out;         /* the draft's rows and columns */
     bool failed;         /* if set, `why` has the first cause */

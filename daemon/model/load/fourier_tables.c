@@ -1,6 +1,7 @@
 #include "model/load/fourier_tables.h"
 
 #include <float.h>
+#include <string.h>
 
 #include "base/numbers.h"
 #include "kernels/geometry.h"
@@ -144,6 +145,35 @@ static int fold_units(const branch_weights_t *weights, double cubic[][4], float 
     return count;
 }
 
+static double largest_of(const float *row, int width) {
+    float largest = FLT_MIN;
+    for (int i = 0; i < width; i++)
+        largest = fabsf(row[i]) > largest ? fabsf(row[i]) : largest;
+    return largest;
+}
+
+/* Replaces a row of large coefficients by words that also hold the small ones. The high bits are rounded so
+ * that the whole word is nearest to the large coefficient. */
+static void pack_words(float *large, const float *small, int width, float *large_unit, float *small_unit) {
+    const int32_t step = 1 << (32 - K_CUBIC_SHIFT), most_low = step / 2 - 1;
+    double unit = largest_of(large, width) / (0x1p31 - 2 * step), low_unit = largest_of(small, width) / most_low;
+    for (int i = 0; i < width; i++) {
+        int32_t low = (int32_t)lrint(small[i] / low_unit);
+        int32_t word = (int32_t)(lrint((large[i] / unit - low) / step) * step + low);
+        memcpy(&large[i], &word, sizeof word);
+    }
+    *large_unit = (float)unit;
+    *small_unit = (float)ldexp(low_unit, -K_CUBIC_SHIFT);
+}
+
+/* Turns cubics[4][width] into a row of a narrow table, in place. */
+static void narrow_cubics(float *cubics, int width) {
+    float units[K_PAD] = {0};
+    for (int n = 0; n < 2; n++)
+        pack_words(cubics + n * width, cubics + (3 - n) * width, width, &units[n], &units[3 - n]);
+    memcpy(cubics + 2 * width, units, sizeof units);
+}
+
 /* Stores the latest fit as a row of the table. Returns whether the row is usable. */
 static bool store_row(filling_t *table, int row) {
     const k_branch *branch = table->branch;
@@ -158,8 +188,10 @@ static bool store_row(filling_t *table, int row) {
     table->store(table->context, branch->kink_spans + row, &span, sizeof span);
     if (span.count < 0)
         return false;
-    table->store(table->context, branch->cubics + row * 4 * width, cubics,
-                 4 * (size_t)width * sizeof *cubics);
+    if (branch->is_narrow)
+        narrow_cubics(cubics, width);
+    size_t floats = (size_t)k_cubic_floats(branch, width);
+    table->store(table->context, branch->cubics + row * floats, cubics, floats * sizeof *cubics);
     table->store(table->context, branch->kinks + span.first, kinks, (size_t)span.count * sizeof *kinks);
     table->kinks_used += span.count;
     return true;

@@ -13,7 +13,8 @@ static loader_t loader_over(const weight_banks_t *banks, arena_t *arena) {
                       .shape = hyper_shape(&banks->hyper),
                       .arena = arena,
                       .precision = banks->precision,
-                      .scratch = banks->scratch};
+                      .has_narrow_tables = banks->has_narrow_tables,
+ .scratch = banks->scratch};
 }
 
 static void place_weights(const weight_banks_t *banks, weights_t *weights, arena_t *arena) {

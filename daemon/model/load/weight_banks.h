@@ -17,6 +17,7 @@ typedef struct {
     hyper_t hyper; /* every file that is loaded must have these */
     fourier_table_plan_t tables;
     k_precision precision; /* what a file is loaded as; set it before the layout */
+    bool has_narrow_tables; /* likewise */
     fold_scratch_t scratch;
     size_t bank_bytes;
     weight_bank_t bank[WEIGHT_BANKS];

@@ -27,13 +27,40 @@ INLINE table_position_t locate(const k_branch *branch, float value) {
     return (table_position_t){interval, (float)(2 * (s - interval) - 1), branch->kink_spans[interval]};
 }
 
-/* Appends the branch's rows and weights to lists that have `count` entries, and returns the new count. */
-INLINE int list_terms(const k_branch *branch, table_position_t position, int width, const float **rows,
-                      float *weights, int count) {
+/* The weighted rows that add up to one feature's sum. */
+typedef struct {
+    const float **rows;
+    float *weights;
+    int count;
+    /* The rows of narrow tables, with a weight for each word and one for its low bits. */
+    struct {
+        const float *words;
+        float weight, low_weight;
+    } packed[2 * K_MAX_VALUES];
+    int packed_count;
+} terms_t;
+
+INLINE const float *cubics_at(const k_branch *branch, table_position_t position, int width) {
+    return branch->cubics + position.interval * k_cubic_floats(branch, width);
+}
+
+INLINE void list_terms(const k_branch *branch, table_position_t position, int width, terms_t *terms) {
     const float t = position.t, powers[4] = {1, t, t * t, t * t * t};
-    UNROLLED for (int n = 0; n < 4; n++) {
-        rows[count] = branch->cubics + (position.interval * 4 + n) * width;
-        weights[count++] = powers[n];
+    const float *cubics = cubics_at(branch, position, width), *units = cubics + 2 * width;
+    const float **rows = terms->rows;
+    float *weights = terms->weights;
+    int count = terms->count;
+    if (branch->is_narrow) {
+        UNROLLED for (int n = 0; n < 2; n++) {
+            terms->packed[terms->packed_count].words = cubics + n * width;
+            terms->packed[terms->packed_count].weight = powers[n] * units[n];
+            terms->packed[terms->packed_count++].low_weight = powers[3 - n] * units[3 - n];
+        }
+    } else {
+        UNROLLED for (int n = 0; n < 4; n++) {
+            rows[count] = cubics + n * width;
+            weights[count++] = powers[n];
+        }
     }
     const float *second = branch->second;
     for (const k_kink *kink = branch->kinks + position.kinks.first, *end = kink + position.kinks.count;
@@ -44,24 +71,42 @@ INLINE int list_terms(const k_branch *branch, table_position_t position, int wid
         weights[count] = active;
         count += active > 0;
     }
-    return count;
+    terms->count = count;
 }
 
-INLINE void sum_terms_of(const float *const *rows, const float *weights, int count, int column, int vectors,
-                         float *out) {
+INLINE void sum_terms_of(const terms_t *terms, int column, int vectors, float *out) {
     vec_t sum[8] = {0};
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < terms->packed_count; i++)
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            uvec_t word = (uvec_t)vec_load(terms->packed[i].words + column + v * LANES);
+            sum[v] = vec_fma(vec_splat(terms->packed[i].weight), __builtin_convertvector((ivec_t)word, vec_t), sum[v]);
+            sum[v] = vec_fma(vec_splat(terms->packed[i].low_weight),
+                             __builtin_convertvector((ivec_t)(word << K_CUBIC_SHIFT), vec_t), sum[v]);
+        }
+    for (int i = 0; i < terms->count; i++)
         UNROLLED for (int v = 0; v < vectors; v++) sum[v] =
-            vec_fma(vec_splat(weights[i]), vec_load(rows[i] + column + v * LANES), sum[v]);
+            vec_fma(vec_splat(terms->weights[i]), vec_load(terms->rows[i] + column + v * LANES), sum[v]);
     UNROLLED for (int v = 0; v < vectors; v++) vec_store(out + column + v * LANES, sum[v]);
 }
 
-INLINE void sum_terms(const float *const *rows, const float *weights, int count, int width, float *out) {
+INLINE void sum_terms(const terms_t *terms, int width, float *out) {
     int column = 0;
     for (; column + 8 * LANES <= width; column += 8 * LANES)
-        sum_terms_of(rows, weights, count, column, 8, out);
+        sum_terms_of(terms, column, 8, out);
     for (; column < width; column += K_PAD)
-        sum_terms_of(rows, weights, count, column, K_PAD / LANES, out);
+        sum_terms_of(terms, column, K_PAD / LANES, out);
+}
+
+/* The tables do not fit in the nearer caches, so a feature's rows are fetched this many features ahead. */
+enum { TABLE_LOOKAHEAD = 2 };
+
+INLINE void prefetch_cubics(const k_embedding *embedding, const table_position_t *positions, int width) {
+    for (int i = 0; i < embedding->values; i++) {
+        const k_branch *branch = &embedding->branches[i];
+        const float *cubics = cubics_at(branch, positions[i], width);
+        for (int c = 0; c < k_cubic_floats(branch, width); c += K_PAD)
+            __builtin_prefetch(cubics + c);
+    }
 }
 
 /* Computes one branch without its table, and adds it to the listed rows of `out`. */
@@ -105,17 +150,17 @@ static void embed_block(k_worker *worker, const k_embedding *embedding, const k_
             __builtin_prefetch(embedding->branches[i].kinks + positions[row][i].kinks.first);
         }
 
-    const float **term_rows = worker->term_rows;
-    float *term_weights = worker->term_weights;
+    terms_t terms = {.rows = worker->term_rows, .weights = worker->term_weights};
     for (int row = 0; row < rows; row++) {
-        term_rows[0] = embedding->offsets + features[row * stride].category * width;
-        term_weights[0] = 1;
-        int count = 1;
+        if (row + TABLE_LOOKAHEAD < rows)
+            prefetch_cubics(embedding, positions[row + TABLE_LOOKAHEAD], width);
+        terms.rows[0] = embedding->offsets + features[row * stride].category * width;
+        terms.weights[0] = 1;
+        terms.count = 1, terms.packed_count = 0;
         for (int i = 0; i < values; i++)
             if (positions[row][i].kinks.count >= 0)
-                count = list_terms(&embedding->branches[i], positions[row][i], width, term_rows, term_weights,
-                                   count);
-        sum_terms(term_rows, term_weights, count, width, out + row * width);
+                list_terms(&embedding->branches[i], positions[row][i], width, &terms);
+        sum_terms(&terms, width, out + row * width);
     }
 
     for (int i = 0; i < values; i++) {
