@@ -16,8 +16,9 @@ static double planned_mb(const test_daemon *daemon) {
     return mb;
 }
 
-static void measure(const bench_inputs_t *inputs, const char *name, const char *setting) {
-    test_daemon daemon = DAEMON("standard", text_of("threads=%d", CORES), setting);
+static void measure(const bench_inputs_t *inputs, const char *name, const char *const settings[3]) {
+    test_daemon daemon =
+        DAEMON("standard", text_of("threads=%d", CORES), settings[0], settings[1], settings[2]);
     double at_start = (double)process_resident_kb(daemon.pid) / 1024, least = INFINITY, most = 0;
     for (int i = 0; i < inputs->scene_count; i++) {
         playback_t playback = playback_read(inputs->scenes[i]);
@@ -36,6 +37,8 @@ static void measure(const bench_inputs_t *inputs, const char *name, const char *
 void bench_memory(const bench_inputs_t *inputs) {
     printf("\nResident memory in MB, at start-up and after each of %d scenes\n", inputs->scene_count);
     printf("  %-14s %8s %9s %8s %8s %14s\n", "", "plan", "start-up", "least", "most", "over the plan");
-    measure(inputs, "the defaults", NULL);
-    measure(inputs, "one session", "max_sessions=1");
+    measure(inputs, "the defaults", (const char *[3]){NULL});
+    measure(inputs, "one session", (const char *[3]){"max_sessions=1"});
+    measure(inputs, "and fast", (const char *[3]){"max_sessions=1", "precision=fast"});
+    measure(inputs, "and no reload", (const char *[3]){"max_sessions=1", "precision=fast", "reload=off"});
 }

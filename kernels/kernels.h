@@ -205,6 +205,8 @@ typedef struct {
     k_feature *features; /* [receiver_count * cap] */
     int32_t *count;      /* as k_features.count */
     k_span *spans;       /* [receiver_count] */
+    /* `features` has room only for the edges that are found. It is never set for a back end that replays. */
+    bool is_tight;
 } k_search;
 
 /* Rows of `inner` keys followed by `inner` values. With k_traits.half_keys they are float16 despite their
@@ -310,7 +312,7 @@ typedef struct {
     int edges_per_agent;
     bool replays;   /* it records and replays, so the model pads steps to a few sizes */
     bool half_keys; /* see k_keys */
-    bool is_host; /* its memory is the host's, so a buffer may be its own staging memory */
+    bool is_host;   /* its memory is the host's, so a buffer may be its own staging memory */
 } k_traits;
 
 enum { K_MAX_REPLAYS = 512, K_MAX_CHOICES = 8, K_MAX_CHOICE_VALUES = 8, K_MAX_VARIANTS = 64 };

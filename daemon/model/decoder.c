@@ -1,6 +1,11 @@
 #include "model/decoder.h"
 
+#include <assert.h>
+
 #include "base/numbers.h"
+
+/* A CPU thread's share of one slice. Larger slices would take more memory, and be no faster. */
+enum { SLICE_AGENTS = 32 };
 
 static decoded_rows_t decoded_rows_at(const decoder_t *decoder, const k_shape *shape, char *block,
                                       int agents) {
@@ -31,9 +36,14 @@ void decoder_layout(decoder_t *decoder, const engine_t *engine, model_arenas_t a
     }
     decoder->mode_of_row = ARENA_TAKE(arenas.backend, int32_t, rows);
     decoder->m2m_spans = ARENA_TAKE(arenas.backend, k_span, engine->capacity.agents);
-    size_t bytes = decoded_rows_at(decoder, &engine->shape, NULL, engine->limits.max_forecasts).bytes;
+    decoder->max_agents = engine->limits.max_forecasts;
+    if (engine->traits.is_host)
+        decoder->max_agents = min_int(
+            decoder->max_agents, engine->traits.workers * max_int(engine->capacity.agents, SLICE_AGENTS));
+    size_t bytes = decoded_rows_at(decoder, &engine->shape, NULL, decoder->max_agents).bytes;
     decoder->output = ARENA_TAKE(arenas.backend, char, bytes);
-    decoder->staged_output = engine->traits.is_host ? decoder->output : ARENA_TAKE(arenas.staging, char, bytes);
+    decoder->staged_output =
+        engine->traits.is_host ? decoder->output : ARENA_TAKE(arenas.staging, char, bytes);
 }
 
 bool decoder_start(const decoder_t *decoder, const engine_t *engine, failure_t *why) {
@@ -173,6 +183,7 @@ static void decode_chunk(void *context, int task, k_worker *worker, int worker_i
 
 void decoder_issue(const decoder_t *decoder, const encoder_t *encoder, const step_t *step) {
     k_backend *backend = step->engine->backend;
+    assert(step->decoded.count <= decoder->max_agents);
     backend->run(backend, step->decoded.chunk_count, decode_chunk, &(decoder_job_t){decoder, encoder, step});
     backend->download(backend, decoder->staged_output, decoder->output, decoder_result(decoder, step).bytes);
 }

@@ -32,6 +32,7 @@ typedef struct {
     decoder_scratch_t *scratch; /* [workers] */
     int32_t *mode_of_row;       /* [rows]: row % modes */
     k_span *m2m_spans;
+    int max_agents; /* that one decoder_issue can take */
     char *output, *staged_output;
     /* If set, the GRU reads this proposal in place of the decoder's own. The start-up check sets it. */
     const k_feature *given_proposal;

@@ -70,7 +70,8 @@ void engine_layout(engine_t *engine, size_t upload_bytes, model_arenas_t arenas)
     }
     engine->input = (upload_buffer_t){.capacity = upload_bytes};
     engine->input.staged = ARENA_TAKE(arenas.staging, char, upload_bytes);
-    engine->input.device = ARENA_TAKE(arenas.backend, char, upload_bytes);
+    engine->input.device =
+        engine->traits.is_host ? engine->input.staged : ARENA_TAKE(arenas.backend, char, upload_bytes);
 }
 
 bool engine_finish(engine_t *engine) {

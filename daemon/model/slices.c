@@ -198,6 +198,7 @@ bool slices_decode(model_session_t *session, pacer_t *pacer, int *decoded) {
                 cost_doubt(&session->model->decoder_cost);
             break;
         }
+        count = divide_up(count, divide_up(count, session->model->decoder.max_agents));
         step_choose_decoded(step, *decoded, count);
         if (!run_timed(session, &session->model->decoder_cost, units_of(&step->wanted, *decoded, count)))
             return false;

@@ -398,7 +398,8 @@ void step_issue_edges(const step_t *step, const receivers_t *receivers, const ch
                         .skip_self = set == FROM_OTHERS,
                         .features = workspace->found[set].features,
                         .count = workspace->found[set].count,
-                        .spans = workspace->found[set].spans});
+                        .spans = workspace->found[set].spans,
+                        .is_tight = !engine->traits.replays});
     engine->op->embed(worker, &engine->weights->embeddings[receivers->first_embedding + set],
                       located->edges.features, true, located->embedded);
 }

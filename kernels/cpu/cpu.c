@@ -32,9 +32,9 @@ typedef struct {
 k_traits cpu_traits(const k_options *options) {
     return (k_traits){.workers = options->threads,
                       .decode_chunk = 16,
-                      .edges_per_agent = 160,
+                      .edges_per_agent = options->half_keys ? 128 : 160,
                       .half_keys = options->half_keys,
- .is_host = true};
+                      .is_host = true};
 }
 
 static k_worker *worker_layout(const k_shape *shape, const k_capacity *capacity, arena_t *arena) {

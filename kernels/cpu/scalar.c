@@ -18,8 +18,9 @@ void cpu_search(k_worker *worker, const k_search *search) {
             search->features[count++] = geometry_relate(&view, &search->sources[worker->hits[j].index]);
     }
     *search->count = count;
-    memset(search->features + count, 0,
-           (size_t)(search->receiver_count * search->cap - count) * sizeof(k_feature));
+    if (!search->is_tight)
+        memset(search->features + count, 0,
+               (size_t)(search->receiver_count * search->cap - count) * sizeof(k_feature));
 }
 
 void cpu_trace(k_worker *worker, const k_trace *trace) {

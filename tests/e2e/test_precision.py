@@ -3,6 +3,7 @@
 import re
 import signal
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -101,3 +102,16 @@ def test_weights_that_do_not_bear_narrow_keys_get_a_warning(tmp_path):
     write_model(tmp_path / "wild", hyper, tensors, "wild", "")
     with Daemon(tmp_path / "wild", *FAST) as daemon:
         assert re.search("warning: these weights do not bear .* use precision = exact", daemon.log())
+
+
+def resident_mb(daemon):
+    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{daemon.process.pid}/status").read_text())[1]) / 1024
+
+
+def test_one_session_without_reloads_is_resident_in_160_mb(junction):
+    with Daemon("standard", "precision=fast", "reload=off", "max_sessions=1", "threads=2") as daemon:
+        if bits_of(daemon)["propose"] == 32:
+            pytest.skip("this processor has no products of 16 bits, so the weights stay float32")
+        at_start = resident_mb(daemon)
+        forecast_of(daemon, junction)
+        assert resident_mb(daemon) <= min(at_start + 1, 160)

@@ -249,11 +249,12 @@ static void check_edge_sets(harness_t *h, int set_count, int projections) {
         set->embedded = harness_output(h, capacity * h->shape.width);
         for (int i = 0; i < projections; i++)
             set->projected[i] = harness_output(h, capacity * columns);
-        set->host = (k_search){nodes.host, receivers, nodes.host, node_count.host, radius_m, cap, s % 2,
-                               NULL,       NULL,      NULL};
+        set->host = (k_search){nodes.host, receivers, nodes.host, node_count.host, radius_m, cap, s % 2, NULL,
+                               NULL,       NULL,      false};
         set->device =
             (k_search){nodes.device, receivers, nodes.device,         node_count.device, radius_m,
-                       cap,          s % 2,     set->features.device, set->count.device, set->spans.device};
+                       cap,          s % 2,     set->features.device, set->count.device, set->spans.device,
+                       false};
     }
     harness_run(h, issue_edge_sets, &c);
     for (int s = 0; s < set_count; s++)

@@ -42,6 +42,16 @@ START_TEST(embed_matches_the_definition_inside_and_outside_its_tables) {
 }
 END_TEST
 
+START_TEST(narrow_tables_are_as_close_to_the_definition) {
+    harness_t h = harness_open_narrow(_i);
+    h.precision = K_EXACT;
+    k_embedding pair[2];
+    random_embedding(&h, K_MAX_VALUES, 1, &pair[HOST], &pair[DEVICE]);
+    check_embed(&h, pair, 97, false, false);
+    harness_close(&h);
+}
+END_TEST
+
 START_TEST(trace_matches) {
     harness_t h = harness_open(_i);
     int steps = h.shape.steps;
@@ -112,6 +122,7 @@ void check_some_embeddings(harness_t *h) {
 void add_embedding_tests(TCase *tests) {
     tcase_add_loop_test(tests, embed_matches_the_definition_inside_and_outside_its_tables, 0,
                         harness_variants());
+    tcase_add_loop_test(tests, narrow_tables_are_as_close_to_the_definition, 0, harness_narrow_variants());
     tcase_add_loop_test(tests, trace_matches, 0, 2 * harness_instruction_sets());
     tcase_add_loop_test(tests, gru_matches, 0, harness_variants());
 }

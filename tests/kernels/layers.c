@@ -77,7 +77,8 @@ static void tabulate(harness_t *h, k_branch pair[2]) {
     device->is_narrow = h->half_keys;
     int intervals = device->intervals = fourier_table_intervals(host->frequency, bands, range);
     fourier_table_place(device, host->frequency, bands, range);
-    size_t rows = fourier_table_rows(intervals), cubic_bytes = rows * 4 * width * sizeof(float),
+    size_t rows = fourier_table_rows(intervals),
+           cubic_bytes = rows * k_cubic_floats(device, width) * sizeof(float),
            span_bytes = rows * sizeof(k_span),
            kink_bytes = fourier_table_kink_capacity(intervals, hidden) * sizeof(k_kink);
     mirror_t cubics = harness_allocate(h, cubic_bytes), spans = harness_allocate(h, span_bytes),

@@ -66,7 +66,8 @@ static int check_search(harness_t *h, k_node *nodes, int32_t count, double radiu
                        skip_self,
                        features.device,
                        total.device,
-                       spans.device};
+                       spans.device,
+                       false};
     harness_run(h, issue_search, &(call_t){.op = h->op, .weights = &device});
     const k_feature *got = (const void *)harness_fetch_output(h, features, floats);
     harness_fetch(h, spans, RECEIVERS * sizeof(k_span));

@@ -100,9 +100,12 @@ static k_branch load_branch(loader_t *loader, const char *prefix, const float *f
                             fourier_table_coverage_t *coverage) {
     int hidden = loader->shape.hidden, width = loader->shape.width, bands = loader->shape.bands,
         fourier_features = 2 * bands + 1;
-    k_branch branch = {.intervals = intervals, .is_narrow = loader->has_narrow_tables, .norm = load_norm(loader, prefix, "1")};
+    k_branch branch = {.intervals = intervals,
+                       .is_narrow = loader->has_narrow_tables,
+                       .norm = load_norm(loader, prefix, "1")};
     branch.frequency = ARENA_TAKE(loader->arena, float, bands);
-    branch.cubics = ARENA_TAKE(loader->arena, float, fourier_table_rows(intervals) * k_cubic_floats(&branch, width));
+    branch.cubics =
+        ARENA_TAKE(loader->arena, float, fourier_table_rows(intervals) * k_cubic_floats(&branch, width));
     branch.kink_spans = ARENA_TAKE(loader->arena, k_span, fourier_table_rows(intervals));
     branch.kinks = ARENA_TAKE(loader->arena, k_kink, fourier_table_kink_capacity(intervals, hidden));
     load_store(loader, branch.frequency, frequency, (size_t)bands * sizeof *frequency);

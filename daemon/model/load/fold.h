@@ -14,7 +14,7 @@
 typedef struct {
     float *tensor;
     float *draft, *spare; /* [in + 1][out]; the last row is the bias */
-    size_t floats; /* of each */
+    size_t floats;        /* of each */
 } fold_scratch_t;
 
 typedef struct {

@@ -156,7 +156,8 @@ static double largest_of(const float *row, int width) {
  * that the whole word is nearest to the large coefficient. */
 static void pack_words(float *large, const float *small, int width, float *large_unit, float *small_unit) {
     const int32_t step = 1 << (32 - K_CUBIC_SHIFT), most_low = step / 2 - 1;
-    double unit = largest_of(large, width) / (0x1p31 - 2 * step), low_unit = largest_of(small, width) / most_low;
+    double unit = largest_of(large, width) / (0x1p31 - 2 * step),
+           low_unit = largest_of(small, width) / most_low;
     for (int i = 0; i < width; i++) {
         int32_t low = (int32_t)lrint(small[i] / low_unit);
         int32_t word = (int32_t)(lrint((large[i] / unit - low) / step) * step + low);

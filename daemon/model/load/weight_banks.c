@@ -14,7 +14,7 @@ static loader_t loader_over(const weight_banks_t *banks, arena_t *arena) {
                       .arena = arena,
                       .precision = banks->precision,
                       .has_narrow_tables = banks->has_narrow_tables,
- .scratch = banks->scratch};
+                      .scratch = banks->scratch};
 }
 
 static void place_weights(const weight_banks_t *banks, weights_t *weights, arena_t *arena) {

@@ -16,13 +16,13 @@ typedef struct {
 typedef struct {
     hyper_t hyper; /* every file that is loaded must have these */
     fourier_table_plan_t tables;
-    k_precision precision; /* what a file is loaded as; set it before the layout */
+    k_precision precision;  /* what a file is loaded as; set it before the layout */
     bool has_narrow_tables; /* likewise */
     fold_scratch_t scratch;
     size_t bank_bytes;
     weight_bank_t bank[WEIGHT_BANKS];
-    int count;           /* of the banks that have memory: WEIGHT_BANKS, or 1 if it is set so before the layout */
-    int serving;         /* an index into `bank` */
+    int count;   /* of the banks that have memory: WEIGHT_BANKS, or 1 if it is set so before the layout */
+    int serving; /* an index into `bank` */
     bool backend_failed; /* the last load failed in the back end, and not over its file */
 } weight_banks_t;
 

@@ -191,11 +191,11 @@ trial_scene_t trial_scene_for_tuning(const limits_t *serving) {
 
 /* ---- The scene for choosing precisions ---- */
 
-enum { PRECISION_AGENTS = 8, PRECISION_FORECASTS = 4, PRECISION_LANES = 16, PRECISION_STEPS = 6 };
+enum { PRECISION_AGENTS = 8, PRECISION_FORECASTS = 6, PRECISION_LANES = 16, PRECISION_STEPS = 6 };
 
 /* Each agent has a lane under it and another ahead. */
 static frame_t make_for_precision(const hyper_t *hyper, const limits_t *limits, arena_t *arena) {
-    static const double speeds_mps[PRECISION_AGENTS] = {9, 1.4, 14, 4, 6, 0, 11, 0.5};
+    static const double speeds_mps[PRECISION_AGENTS] = {9, 1.4, 22, 0, 36, 4, 14, 0.5};
     draft_t draft = begin_draft(hyper, limits, arena);
     for (int i = 0; draft.map && i < PRECISION_AGENTS; i++) {
         vertex_t at = spiral_point(i, TYPICAL_AGENTS, 0);

@@ -21,7 +21,7 @@ trial_scene_t trial_scene_for_check(void);
  * would. */
 trial_scene_t trial_scene_for_tuning(const limits_t *serving);
 
-/* A few agents at usual speeds among lanes, whatever the daemon's limits are. */
+/* A few agents among lanes, from standing to motorway speed, whatever the daemon's limits are. */
 trial_scene_t trial_scene_for_precision(void);
 
 /* An agent of each type and lanes with each mark, as far as the daemon's limits allow. */

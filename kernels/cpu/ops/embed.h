@@ -79,7 +79,8 @@ INLINE void sum_terms_of(const terms_t *terms, int column, int vectors, float *o
     for (int i = 0; i < terms->packed_count; i++)
         UNROLLED for (int v = 0; v < vectors; v++) {
             uvec_t word = (uvec_t)vec_load(terms->packed[i].words + column + v * LANES);
-            sum[v] = vec_fma(vec_splat(terms->packed[i].weight), __builtin_convertvector((ivec_t)word, vec_t), sum[v]);
+            sum[v] = vec_fma(vec_splat(terms->packed[i].weight), __builtin_convertvector((ivec_t)word, vec_t),
+                             sum[v]);
             sum[v] = vec_fma(vec_splat(terms->packed[i].low_weight),
                              __builtin_convertvector((ivec_t)(word << K_CUBIC_SHIFT), vec_t), sum[v]);
         }
