@@ -59,11 +59,17 @@ typedef enum { K_EXACT, K_FAST, K_COARSE, K_PRECISIONS } k_precision;
 
 /* y = x W + bias. `store_matrix` fills `data`, in a layout of the back end's choice. */
 typedef struct {
-    void *data;        /* room for `matrix_bytes`, which is at most in * out floats */
+    void *data;        /* room for `matrix_bytes`, which is at most k_matrix_room */
     const float *bias; /* [out] */
     int in, out;       /* both padded */
     k_precision precision;
 } k_matrix;
+
+enum { K_MATRIX_SPARE_ROWS = 2 };
+
+static inline size_t k_matrix_room(int in, int out) {
+    return sizeof(float) * (size_t)(in + K_MATRIX_SPARE_ROWS) * (size_t)out;
+}
 
 typedef struct {
     const float *weight, *bias; /* [width] */

@@ -13,6 +13,7 @@
 typedef struct {
     k_backend base;
     const instruction_set_t *set;
+    cpu_packing_t packing;
     bool half_keys;
     int threads;
     thread_pool_t *pool;
@@ -46,7 +47,8 @@ static k_worker *worker_layout(const k_shape *shape, const k_capacity *capacity,
     buffers.wide = ARENA_TAKE(arena, float, rows *max_int(4 * width, 3 * inner));
     buffers.wider = ARENA_TAKE(arena, float, CPU_BLOCK_ROWS * 3 * width);
     buffers.sinusoids = ARENA_TAKE(arena, float, (2 * shape->bands + 1) * CPU_BLOCK_ROWS);
-    buffers.quantised = ARENA_TAKE(arena, int16_t, rows * max_int(4 * width, inner));
+    buffers.scaled = ARENA_TAKE(arena, float, round_up(rows, K_PAD) * max_int(4 * width, inner));
+    buffers.row_sums = ARENA_TAKE(arena, float, rows);
     buffers.row_scales = ARENA_TAKE(arena, float, rows);
     buffers.scores = ARENA_TAKE(arena, float, capacity->fan_in *score_stride);
     buffers.folded = ARENA_TAKE(arena, float, width *score_stride);
@@ -98,6 +100,7 @@ static bool start(k_backend *backend, const k_shape *shape, const k_capacity *ca
         self->workers[i]->thread = i;
         self->workers[i]->stage = K_STAGES;
         self->workers[i]->half_keys = self->half_keys;
+        self->workers[i]->packing = self->packing;
     }
     self->pool = thread_pool_create(self->threads, why);
     return self->pool != NULL;
@@ -127,12 +130,14 @@ static bool store(k_backend *backend, void *to, const void *host, size_t bytes, 
 static bool store_matrix(k_backend *backend, const k_matrix *matrix, const float *plain, failure_t *why) {
     (void)why;
     const cpu_t *self = (cpu_t *)backend;
-    cpu_pack(matrix, plain, &self->set->packing, backend->product_bits[matrix->precision]);
+    cpu_pack(matrix, plain, &self->packing, backend->product_bits[matrix->precision]);
     return true;
 }
 
 static size_t matrix_bytes(const k_backend *backend, const k_matrix *matrix) {
-    return sizeof(float) * matrix->out * cpu_column_words(matrix, backend->product_bits[matrix->precision]);
+    const cpu_t *self = (const cpu_t *)backend;
+    return sizeof(float) * matrix->out *
+           cpu_column_words(matrix, &self->packing, backend->product_bits[matrix->precision]);
 }
 
 /* ---- Running ---- */
@@ -272,6 +277,15 @@ static int available_sets(const instruction_set_t *sets[3]) {
     return count;
 }
 
+/* Whether two vector additions can run beside two multiply-adds, as on AMD's cores from Zen 3 on. */
+static bool has_separate_adders(void) {
+#if defined(__x86_64__)
+    return __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+#else
+    return false;
+#endif
+}
+
 static void choose_products(k_backend *backend, const instruction_set_t *set, k_precision precision) {
     bool rounds = precision != K_EXACT && set->has_integers();
     backend->product_bits[K_EXACT] = 32;
@@ -308,6 +322,8 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
         return NULL;
     }
     self->set = set;
+    self->packing = set->packing;
+    self->packing.has_pairs &= has_separate_adders();
     self->threads = options->threads;
     self->half_keys = options->half_keys;
     k_backend *backend = &self->base;

@@ -14,6 +14,26 @@ static void pack_floats(const k_matrix *matrix, const float *plain, int panel_co
     }
 }
 
+static void pack_pairs(const k_matrix *matrix, const float *plain, int panel_columns) {
+    int in = matrix->in, out = matrix->out;
+    for (int c = 0; c < out; c++) {
+        int first = c - c % panel_columns, columns = min_int(panel_columns, out - first);
+        float *head = (float *)matrix->data + first * (CPU_PANEL_HEAD_ROWS + in) + (c - first),
+              *weights = head + CPU_PANEL_HEAD_ROWS * columns;
+        double squares = 0, products = 0;
+        for (int k = 0; k < in; k++)
+            squares += (double)plain[k * out + c] * plain[k * out + c];
+        float inverse = cpu_inverse_root((float)(squares / in));
+        for (int k = 0; k < in; k++)
+            weights[k * columns] = plain[k * out + c] * inverse;
+        for (int k = 0; k < in; k++)
+            if (k % K_PAD < CPU_PAIRS)
+                products += (double)weights[k * columns] * weights[(k + CPU_PAIRS) * columns];
+        head[0] = squares == 0 ? 0 : 1 / inverse;
+        head[columns] = (float)-products;
+    }
+}
+
 /* Unlike fmax, it is not a call. */
 static double larger(double a, double b) {
     return a > b ? a : b;
@@ -51,7 +71,7 @@ static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_
         double unit = column_unit(column, matrix->in, packing, bits);
         int first = c - c % packing->panel_columns,
             columns = min_int(packing->panel_columns, matrix->out - first), sum = 0;
-        float *head = (float *)matrix->data + first * cpu_column_words(matrix, bits) + (c - first);
+        float *head = (float *)matrix->data + first * cpu_column_words(matrix, packing, bits) + (c - first);
         void *weights = head + CPU_PANEL_HEAD_ROWS * columns;
         for (int k = 0; k < matrix->in; k++) {
             int whole = (int)lrint(column[k] / unit);
@@ -67,7 +87,9 @@ static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_
 }
 
 void cpu_pack(const k_matrix *matrix, const float *plain, const cpu_packing_t *packing, int bits) {
-    if (bits == 32)
+    if (bits == 32 && packing->has_pairs)
+        pack_pairs(matrix, plain, packing->paired_columns);
+    else if (bits == 32)
         pack_floats(matrix, plain, packing->panel_columns);
     else
         pack_integers(matrix, plain, packing, bits);

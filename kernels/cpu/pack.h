@@ -2,9 +2,14 @@
  *
  * A float panel is [in][columns]. An integer panel is [2 + in / n][columns], in words of 32 bits. Its first
  * row has each column's scale, as a float. The second has the integer that takes `byte_offset` out of the
- * column's sum again. In the rest, a word is n consecutive weights of a column. */
+ * column's sum again. In the rest, a word is n consecutive weights of a column.
+ *
+ * A paired panel is [2 + in][columns], of floats. Its first row has each column's scale, and the second minus
+ * the sum of the products of its pairs. The rest are the weights, divided by the scale. */
 #ifndef TRAJD_KERNELS_CPU_PACK_H
 #define TRAJD_KERNELS_CPU_PACK_H
+
+#include <string.h>
 
 #include "kernels/kernels.h"
 
@@ -25,13 +30,28 @@ typedef struct {
     /* The products of 8-bit weights 0, 1, 4 and 5 of every eight are summed in 16 bits, as are those of the
      * other four. Columns are scaled so that no row can make such a sum overflow. */
     bool has_short_sums;
+    /* Float32 matrices have paired panels, of this width. See ops/paired_product.h. */
+    bool has_pairs;
+    int paired_columns;
 } cpu_packing_t;
 
-enum { CPU_PANEL_HEAD_ROWS = 2 };
+enum { CPU_PANEL_HEAD_ROWS = K_MATRIX_SPARE_ROWS };
+
+/* In every K_PAD terms along the depth, term k pairs with term k + CPU_PAIRS, for each k below CPU_PAIRS. */
+enum { CPU_PAIRS = 5 };
+
+/* The power of two whose square brings `mean_square` between 1/2 and 2, or as near as 2^63 can. */
+static inline float cpu_inverse_root(float mean_square) {
+    uint32_t bits;
+    memcpy(&bits, &mean_square, sizeof bits);
+    bits = (190 - (bits >> 24 & 127)) << 23;
+    memcpy(&mean_square, &bits, sizeof bits);
+    return mean_square;
+}
 
 /* The words that each column takes. `bits` is 8 or 16 for integers, and 32 for floats. */
-static inline int cpu_column_words(const k_matrix *matrix, int bits) {
-    return matrix->in * bits / 32 + (bits < 32 ? CPU_PANEL_HEAD_ROWS : 0);
+static inline int cpu_column_words(const k_matrix *matrix, const cpu_packing_t *packing, int bits) {
+    return matrix->in * bits / 32 + (bits < 32 || packing->has_pairs ? CPU_PANEL_HEAD_ROWS : 0);
 }
 
 /* `plain` is [in][out]. */

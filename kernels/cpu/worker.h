@@ -17,21 +17,25 @@ struct k_worker {
     int thread;
     k_shape shape;
     bool half_keys;
+    cpu_packing_t packing;
 
     /* "rows" is the larger of k_capacity.rows and CPU_BLOCK_ROWS. */
-    float *narrow;           /* [rows][max(width, inner)] */
-    float *attended;         /* [rows][max(width, inner)] */
-    float *wide;             /* [rows][max(4 * width, 3 * inner)] */
-    float *wider;            /* [CPU_BLOCK_ROWS][3 * width] */
-    float *sinusoids;        /* [CPU_BLOCK_ROWS][2 * bands + 1] */
-    void *quantised;         /* [rows][max(4 * width, inner)], of up to 16 bits */
-    float *row_scales;       /* [rows] */
-    float *scores;           /* [fan_in][cpu_score_stride] */
-    float *folded;           /* [width][cpu_score_stride] */
-    const float **row_list;  /* [fan_in + width] */
-    const float **term_rows; /* [2 + K_MAX_VALUES * (4 + CPU_MAX_KINKS)] */
-    float *term_weights;     /* likewise */
-    grid_hit_t *hits;        /* [2][sources] */
+    float *narrow;    /* [rows][max(width, inner)] */
+    float *attended;  /* [rows][max(width, inner)] */
+    float *wide;      /* [rows][max(4 * width, 3 * inner)] */
+    float *wider;     /* [CPU_BLOCK_ROWS][3 * width] */
+    float *sinusoids; /* [CPU_BLOCK_ROWS][2 * bands + 1] */
+    union {           /* a product's rows: [rows, padded][max(4 * width, inner)] */
+        void *quantised;
+        float *scaled;
+    };
+    float *row_scales, *row_sums; /* [rows] */
+    float *scores;                /* [fan_in][cpu_score_stride] */
+    float *folded;                /* [width][cpu_score_stride] */
+    const float **row_list;       /* [fan_in + width] */
+    const float **term_rows;      /* [2 + K_MAX_VALUES * (4 + CPU_MAX_KINKS)] */
+    float *term_weights;          /* likewise */
+    grid_hit_t *hits;             /* [2][sources] */
 
     k_stage stage;
     int64_t stage_began_ns, stage_ns[K_STAGES];

@@ -5,7 +5,7 @@
 
 enum { MEMORY_BYTES = 48 << 20, STAGING_BYTES = 4 << 20, GUARD_FLOATS = 64 };
 
-const int ROW_COUNTS[11] = {0, 1, 2, 3, 5, 6, 7, 17, 95, 96, MAX_ROWS};
+const int ROW_COUNTS[12] = {0, 1, 2, 3, 5, 6, 7, 12, 17, 95, 96, MAX_ROWS};
 
 /* hidden, width, heads, inner, bands, modes, steps */
 static const k_shape SHAPES[] = {

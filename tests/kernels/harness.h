@@ -31,7 +31,7 @@ typedef struct {
 enum { MAX_ROWS = 97, MAX_AGENTS = 17, MAX_FEATURES = 2400, MAX_SOURCES = 700 };
 
 /* The row counts to try: below, at and above every tile and block. */
-extern const int ROW_COUNTS[11];
+extern const int ROW_COUNTS[12];
 
 /* The number of variants, for a loop test. Each is an instruction set, a shape and a precision. */
 int harness_variants(void);

@@ -6,7 +6,7 @@
 static void blocked_matrix(harness_t *h, int in, int blocks, int used, int stride, bool has_bias,
                            k_matrix *host, k_matrix *device) {
     int padded_in = round_up(in, K_PAD), out = blocks * stride;
-    mirror_t data = harness_allocate(h, (size_t)padded_in * out * sizeof(float));
+    mirror_t data = harness_allocate(h, k_matrix_room(padded_in, out));
     for (int i = 0; i < in * out; i++)
         ((float *)data.host)[i] = i % stride < used ? (float)(harness_random(h) * sqrt(3.0 / in)) : 0;
     mirror_t bias = harness_rows(h, blocks, used, stride, has_bias ? 0.3 : 0);

@@ -92,6 +92,46 @@ START_TEST(project_edges_matches) {
 }
 END_TEST
 
+/* 10^-6 to 10^6, and now and then zero. */
+static double size_of(int index) {
+    return index % 11 == 7 ? 0 : pow(10, index * 5 % 13 - 6);
+}
+
+/* A paired product adds rows to columns, so it must bring them to one size first. */
+START_TEST(a_product_is_as_accurate_whatever_the_size_of_its_rows_and_columns) {
+    enum { ROWS = 13 };
+    harness_t h = harness_open(_i);
+    int width = h.shape.width, columns = 2 * h.shape.inner;
+    k_matrix pair[2];
+    failure_t why;
+    random_matrix(&h, h.shape.hidden, columns, false, &pair[HOST], &pair[DEVICE]);
+    mirror_t x = harness_rows(&h, ROWS, h.shape.hidden, width, 2), zeros = harness_rows(&h, 1, 0, columns, 0),
+             edges = random_features(&h, ROWS, 1), out = harness_output(&h, (size_t)ROWS * columns);
+    for (int i = 0; i < width * columns; i++)
+        ((float *)pair[HOST].data)[i] *= (float)size_of(i % columns);
+    for (int i = 0; i < ROWS * width; i++)
+        ((float *)x.host)[i] *= (float)size_of(i / width);
+    harness_store(&h, x, ROWS * sizeof(float) * width);
+    ck_assert(h.backend->store_matrix(h.backend, &pair[DEVICE], pair[HOST].data, &why));
+    harness_run(&h, issue_project_edges,
+                &(call_t){.op = h.op,
+                          .weights = &pair[DEVICE],
+                          .edges.features = {edges.device, ROWS, NULL},
+                          .out = out.device,
+                          .keys = {zeros.device, columns, false, x.device}});
+    const float *got = harness_fetch_output(&h, out, (size_t)ROWS * columns);
+    for (int row = 0; row < ROWS; row++) {
+        double expected[MAX_COLUMNS];
+        reference_project_edge(&pair[HOST], edges.host, row, &(k_keys){zeros.host, columns, false, x.host},
+                               expected);
+        for (int c = 0; c < columns; c++)
+            ck_assert_double_le(fabs(got[row * columns + c] - expected[c]),
+                                h.tolerance * size_of(row) * size_of(c));
+    }
+    harness_close(&h);
+}
+END_TEST
+
 static void check_mlp(harness_t *h, const int *counts, int cases) {
     static const int outputs[] = {1, 40, 64, 120};
     for (int i = 0; i < cases; i++) {
@@ -159,6 +199,8 @@ void check_some_products(harness_t *h) {
 void add_product_tests(TCase *tests) {
     tcase_add_loop_test(tests, project_matches, 0, harness_variants());
     tcase_add_loop_test(tests, project_edges_matches, 0, harness_variants());
+    tcase_add_loop_test(tests, a_product_is_as_accurate_whatever_the_size_of_its_rows_and_columns, 0,
+                        harness_instruction_sets());
     tcase_add_loop_test(tests, mlp_matches, 0, harness_variants());
     tcase_add_loop_test(tests, copy_rows_gathers_and_scatters, 0, harness_instruction_sets());
 }

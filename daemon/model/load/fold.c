@@ -157,7 +157,7 @@ k_matrix fold_store(loader_t *loader, k_precision precision) {
     const k_backend *backend = loader->backend;
     matrix.data = ARENA_TAKE(loader->arena, char,
                              backend && backend->matrix_bytes ? backend->matrix_bytes(backend, &matrix)
-                                                              : sizeof(float) * matrix.in * matrix.out);
+                                                              : k_matrix_room(matrix.in, matrix.out));
     matrix.bias = ARENA_TAKE(loader->arena, float, matrix.out);
     if (loader->file &&
         record_store(loader, loader->backend->store_matrix(loader->backend, &matrix, loader->scratch.draft,

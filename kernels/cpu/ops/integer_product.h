@@ -155,7 +155,7 @@ INLINE void multiply_in(k_worker *worker, const k_matrix *matrix, const integer_
     for (int first = 0; first < matrix->out; first += INTEGER_PANEL) {
         p.product.start = product->start ? product->start + first : NULL;
         p.product.out = product->out + first;
-        p.b = (const float *)matrix->data + first * cpu_column_words(matrix, bits);
+        p.b = (const float *)matrix->data + first * cpu_column_words(matrix, &worker->packing, bits);
         int columns = min_int(INTEGER_PANEL, matrix->out - first);
         UNROLLED for (int vectors = K_PAD / LANES; vectors <= TILE_VECTORS; vectors += K_PAD / LANES) {
             if (columns == vectors * LANES)

@@ -16,33 +16,42 @@ INLINE vec_t centred(const float *x, int column, vec_t mean, int hidden, int wid
     return hidden == width ? difference : vec_select(vec_lanes() + column < hidden, difference, vec_splat(0));
 }
 
-INLINE void norm_row(norm_kind_t kind, const k_norm *norm, const float *x, float *out, int hidden,
-                     int width) {
-    vec_t sum = {0}, squares = {0};
-    float inverse_count = 1.0F / (float)hidden;
+/* Several rows go together, because each is one long chain of dependent steps. */
+enum { NORMED_TOGETHER = 4 };
+
+INLINE void norm_group(norm_kind_t kind, const k_norm *norm, const float *x, int rows, float *out, int hidden,
+                       int width) {
+    vec_t mean[NORMED_TOGETHER] = {0}, squares[NORMED_TOGETHER] = {0};
+    float inverse_count = 1.0F / (float)hidden, scale[NORMED_TOGETHER];
     for (int i = 0; i < width; i += LANES)
-        sum += vec_load(x + i);
-    vec_t mean = vec_reduce(sum, 1) * inverse_count;
-    for (int i = 0; i < width; i += LANES) {
-        vec_t difference = centred(x, i, mean, hidden, width);
-        squares = vec_fma(difference, difference, squares);
-    }
-    float scale = 1 / sqrtf(vec_reduce(squares, 1)[0] * inverse_count + K_EPSILON);
-    for (int i = 0; i < width; i += LANES) {
-        vec_t y = centred(x, i, mean, hidden, width) * scale;
-        if (kind != NORM_PLAIN)
-            y = vec_fma(y, vec_load(norm->weight + i), vec_load(norm->bias + i));
-        vec_store(out + i, kind == NORM_RELU ? vec_relu(y) : kind == NORM_ADD ? y + vec_load(out + i) : y);
-    }
+        UNROLLED for (int r = 0; r < rows; r++) mean[r] += vec_load(x + r * width + i);
+    UNROLLED for (int r = 0; r < rows; r++) mean[r] = vec_reduce(mean[r], 1) * inverse_count;
+    for (int i = 0; i < width; i += LANES)
+        UNROLLED for (int r = 0; r < rows; r++) {
+            vec_t difference = centred(x + r * width, i, mean[r], hidden, width);
+            squares[r] = vec_fma(difference, difference, squares[r]);
+        }
+    UNROLLED for (int r = 0; r < rows; r++) scale[r] =
+        1 / sqrtf(vec_reduce(squares[r], 1)[0] * inverse_count + K_EPSILON);
+    for (int i = 0; i < width; i += LANES)
+        UNROLLED for (int r = 0; r < rows; r++) {
+            float *to = out + r * width + i;
+            vec_t y = centred(x + r * width, i, mean[r], hidden, width) * scale[r];
+            if (kind != NORM_PLAIN)
+                y = vec_fma(y, vec_load(norm->weight + i), vec_load(norm->bias + i));
+            vec_store(to, kind == NORM_RELU ? vec_relu(y) : kind == NORM_ADD ? y + vec_load(to) : y);
+        }
 }
 
 /* x and out are [rows][width], and may be the same. */
 INLINE void norm_rows(const k_shape *shape, norm_kind_t kind, const k_norm *norm, const float *x, int rows,
                       float *out) {
-    int hidden = shape->hidden, width = shape->width;
+    int hidden = shape->hidden, width = shape->width, row = 0;
     k_norm affine = norm ? *norm : (k_norm){0};
-    for (int row = 0; row < rows; row++)
-        norm_row(kind, &affine, x + row * width, out + row * width, hidden, width);
+    for (; row + NORMED_TOGETHER <= rows; row += NORMED_TOGETHER)
+        norm_group(kind, &affine, x + row * width, NORMED_TOGETHER, out + row * width, hidden, width);
+    for (; row < rows; row++)
+        norm_group(kind, &affine, x + row * width, 1, out + row * width, hidden, width);
 }
 
 static void normalise(const k_shape *shape, const float *x, int rows, float *out) {

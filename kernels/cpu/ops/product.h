@@ -2,9 +2,9 @@
 #ifndef TRAJD_KERNELS_CPU_OPS_PRODUCT_H
 #define TRAJD_KERNELS_CPU_OPS_PRODUCT_H
 
-#include "kernels/cpu/ops/integer_product.h"
+#include "kernels/cpu/ops/paired_product.h"
 
-enum { TILE_ROWS = 6, PANEL_COLUMNS = TILE_VECTORS * LANES, CACHE_LINE = 64 };
+enum { TILE_ROWS = 6, PANEL_COLUMNS = TILE_VECTORS * LANES };
 
 /* out = start + a b, then ReLU on request. Strides count floats. */
 typedef struct {
@@ -87,9 +87,8 @@ static void multiply_plain(product_t p, int columns) {
 
 /* Multiplies p.a, [rows][in], by a packed matrix. */
 static void multiply(k_worker *worker, const k_matrix *matrix, product_t p) {
-    if (multiply_integers(
-            worker, matrix,
-            (integer_product_t){p.a, p.rows, p.start, p.start_stride, p.relu, p.out, p.out_stride}))
+    integer_product_t scaled = {p.a, p.rows, p.start, p.start_stride, p.relu, p.out, p.out_stride};
+    if (multiply_integers(worker, matrix, scaled) || multiply_pairs(worker, matrix, scaled))
         return;
     p.a_row_stride = p.depth = matrix->in;
     p.a_depth_stride = 1;

@@ -6,6 +6,7 @@
  *   LANES           The floats in a vector.
  *   TILE_VECTORS    The width of a product's tile.
  *   BYTE_TILE_ROWS  The height of an 8-bit product's tile.
+ *   PAIRED_TILE_ROWS  The height of a paired product's tile.
  *   BYTE_WORDS      The words along the depth that vec_dot_bytes takes at once.
  *   BYTE_OFFSET     See cpu_packing_t. */
 #ifndef TRAJD_KERNELS_CPU_OPS_VECTOR_H
@@ -65,6 +66,23 @@ INLINE vec_t vec_repeat(const float *from, int period);
 /* These read and write LANES float16 numbers. A number too large for that becomes infinite. */
 INLINE vec_t vec_load_halves(const void *from);
 INLINE void vec_store_halves(void *to, vec_t a);
+
+#if SET_HAS_PAIRS
+/* sum + a b, and sum + (a + b) (c + d). They are assembly, so that gcc keeps a tile's steps in order.
+ * Otherwise it makes all the additions first, and spills them. */
+INLINE vec_t vec_add_product(vec_t sum, vec_t a, vec_t b) {
+    __asm__ volatile("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+
+INLINE vec_t vec_add_pair(vec_t sum, vec_t a, vec_t b, vec_t c, vec_t d) {
+    vec_t left, right;
+    __asm__ volatile("vaddps %4, %3, %1\n\tvaddps %6, %5, %2\n\tvfmadd231ps %2, %1, %0"
+                     : "+v"(sum), "=&v"(left), "=&v"(right)
+                     : "v"(a), "v"(b), "v"(c), "v"(d));
+    return sum;
+}
+#endif
 
 /* In the dot products, `sum` and `b` hold integers despite their type: with casts, gcc 12 keeps a tile's sums
  * in memory, which halves the speed. `a` points to words of 32 bits, which all lanes share. */

@@ -5,7 +5,9 @@
 #define SET_NAME "avx2"
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 1
+#define SET_HAS_PAIRS 1
 enum { LANES = 8, TILE_VECTORS = 2, BYTE_TILE_ROWS = 3, BYTE_WORDS = 2, BYTE_OFFSET = 128 };
+enum { PAIRED_TILE_ROWS = 4 };
 
 #include "kernels/cpu/ops/vector.h"
 

@@ -5,7 +5,9 @@
 #define SET_NAME "avx512"
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 1
+#define SET_HAS_PAIRS 1
 enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 128 };
+enum { PAIRED_TILE_ROWS = 8 };
 
 #include "kernels/cpu/ops/vector.h"
 
