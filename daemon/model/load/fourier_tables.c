@@ -125,17 +125,19 @@ static void fit(filling_t *table, int interval, int piece, int pieces) {
     table->error = fit_error(table->weights, &finer, interval * pieces + piece, table->cubic);
 }
 
-/* Puts the units that stay on through the second matrix, into cubics[4][width]. Returns the number of
- * kinks. */
+/* Puts the units that are on in the interval's middle through the second matrix, into cubics[4][width].
+ * Returns the number of kinks. Since ReLU(c) = c + ReLU(-c), every kink is then off in the middle. */
 static int fold_units(const branch_weights_t *weights, double cubic[][4], float *cubics, k_kink *kinks) {
     double sums[4][K_MAX_WIDTH] = {0};
     int count = 0, width = weights->width;
     for (int unit = 0; unit < weights->hidden; unit++) {
         const double *c = cubic[unit];
         double swing = fabs(c[1]) + fabs(c[2]) + fabs(c[3]);
+        float sign = c[0] > 0 ? -1 : 1;
         if (fabs(c[0]) < swing)
-            kinks[count++] = (k_kink){{(float)c[0], (float)c[1], (float)c[2], (float)c[3]}, unit};
-        else if (c[0] > 0)
+            kinks[count++] = (k_kink){
+                {sign * (float)c[0], sign * (float)c[1], sign * (float)c[2], sign * (float)c[3]}, unit};
+        if (c[0] > 0)
             for (int n = 0; n < 4; n++)
                 add_row(sums[n], c[n], weights->second + unit * width, width);
     }

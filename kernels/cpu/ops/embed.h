@@ -140,15 +140,19 @@ static void add_directly(k_worker *worker, const k_branch *branch, const float *
 }
 
 /* Computes an embedding up to its last matrix, for at most CPU_BLOCK_ROWS features that lie `stride`
- * apart. */
+ * apart. A rough one leaves the kinks out, which costs about as much accuracy as rounding to 8 bits. */
 static void embed_block(k_worker *worker, const k_embedding *embedding, const k_feature *features, int stride,
-                        int rows, float *out) {
+                        int rows, bool is_rough, float *out) {
     int width = worker->shape.width, values = embedding->values;
     table_position_t positions[CPU_BLOCK_ROWS][K_MAX_VALUES];
     for (int row = 0; row < rows; row++)
         for (int i = 0; i < values; i++) {
             positions[row][i] = locate(&embedding->branches[i], features[row * stride].value[i]);
-            __builtin_prefetch(embedding->branches[i].kinks + positions[row][i].kinks.first);
+            k_span *kinks = &positions[row][i].kinks;
+            if (is_rough)
+                kinks->count = min_int(kinks->count, 0);
+            else
+                __builtin_prefetch(embedding->branches[i].kinks + kinks->first);
         }
 
     terms_t terms = {.rows = worker->term_rows, .weights = worker->term_weights};
@@ -184,7 +188,7 @@ static void embed(k_worker *worker, const k_embedding *embedding, k_features fea
     for (ptrdiff_t first = 0; first < count; first += CPU_BLOCK_ROWS) {
         int rows = min_int(CPU_BLOCK_ROWS, count - (int)first);
         float *block = out + first * width;
-        embed_block(worker, embedding, features.items + first, 1, rows, worker->narrow);
+        embed_block(worker, embedding, features.items + first, 1, rows, false, worker->narrow);
         linear(worker, &embedding->out, worker->narrow, rows, block, width);
         if (normalised)
             normalise(&worker->shape, block, rows, block);

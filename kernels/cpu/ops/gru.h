@@ -32,7 +32,8 @@ static void gru(k_worker *worker, const k_gru *cell, const k_feature *points, in
         float *state = h + first * width;
         for (int step = 0; step < steps; step++) {
             bool is_early = step < cell->early.steps;
-            embed_block(worker, &cell->input, points + first * steps + step, steps, count, worker->narrow);
+            embed_block(worker, &cell->input, points + first * steps + step, steps, count, is_early,
+                        worker->narrow);
             linear(worker, is_early ? &cell->early.input : &cell->input.out, worker->narrow, count,
                    worker->wide, 3 * width);
             linear(worker, is_early ? &cell->early.hidden : &cell->hidden, state, count, worker->wider,
