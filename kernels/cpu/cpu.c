@@ -50,9 +50,11 @@ static k_worker *worker_layout(const k_shape *shape, const k_capacity *capacity,
     buffers.scaled = ARENA_TAKE(arena, float, round_up(rows, K_PAD) * max_int(4 * width, inner));
     buffers.row_sums = ARENA_TAKE(arena, float, rows);
     buffers.row_scales = ARENA_TAKE(arena, float, rows);
+    buffers.row_pairs = ARENA_TAKE(arena, int32_t, rows);
     buffers.scores = ARENA_TAKE(arena, float, capacity->fan_in *score_stride);
-    buffers.folded = ARENA_TAKE(arena, float, width *score_stride);
-    buffers.row_list = ARENA_TAKE(arena, const float *, capacity->fan_in + width);
+    buffers.folded_queries = ARENA_TAKE(arena, float, width *score_stride);
+    buffers.folded_values = ARENA_TAKE(arena, float, width *score_stride);
+    buffers.row_list = ARENA_TAKE(arena, const float *, max_int(capacity->fan_in, width));
     buffers.term_rows = ARENA_TAKE(arena, const float *, terms);
     buffers.term_weights = ARENA_TAKE(arena, float, terms);
     buffers.hits = ARENA_TAKE(arena, grid_hit_t, 2 * capacity->sources);

@@ -56,7 +56,7 @@ static double column_unit(const float *column, int count, const cpu_packing_t *p
         largest = larger(largest, fabsf(column[k]));
         squares += (double)column[k] * column[k];
     }
-    double unit = bits == 16                ? larger(largest / INT16_MAX, sqrt(squares) / CPU_COLUMN_LENGTH)
+    double unit = bits == 16 ? larger(largest / CPU_COLUMN_LARGEST, sqrt(squares) / CPU_COLUMN_LENGTH)
                   : packing->has_short_sums ? heaviest_short_sum(column, count) / CPU_SHORT_SUM_WEIGHT
                                             : largest / INT8_MAX;
     return larger(unit, 1e-30);
@@ -73,8 +73,10 @@ static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_
             columns = min_int(packing->panel_columns, matrix->out - first), sum = 0;
         float *head = (float *)matrix->data + first * cpu_column_words(matrix, packing, bits) + (c - first);
         void *weights = head + CPU_PANEL_HEAD_ROWS * columns;
+        int64_t pairs = 0;
         for (int k = 0; k < matrix->in; k++) {
             int whole = (int)lrint(column[k] / unit);
+            pairs += k % 8 < 2 ? whole * lrint(column[k + 2] / unit) : 0;
             sum += whole;
             if (bits == 8)
                 ((int8_t *)weights)[k / 4 * 4 * columns + k % 4] = (int8_t)whole;
@@ -82,7 +84,7 @@ static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_
                 ((int16_t *)weights)[k / 2 * 2 * columns + k % 2] = (int16_t)whole;
         }
         head[0] = (float)unit;
-        ((int32_t *)head)[columns] = bits == 8 ? -packing->byte_offset * sum : 0;
+        ((int32_t *)head)[columns] = bits == 8 ? -packing->byte_offset * sum : (int32_t)-pairs;
     }
 }
 

@@ -2,7 +2,8 @@
  *
  * A float panel is [in][columns]. An integer panel is [2 + in / n][columns], in words of 32 bits. Its first
  * row has each column's scale, as a float. The second has the integer that takes `byte_offset` out of the
- * column's sum again. In the rest, a word is n consecutive weights of a column.
+ * column's sum again, or with 16 bits minus the dot products of its paired words. In the rest,
+ * a word is n consecutive weights of a column.
  *
  * A paired panel is [2 + in][columns], of floats. Its first row has each column's scale, and the second minus
  * the sum of the products of its pairs. The rest are the weights, divided by the scale. */
@@ -17,6 +18,10 @@
  * then overflows 32 bits, even with every element rounded up. */
 #define CPU_ROW_LENGTH 32700.0F
 #define CPU_COLUMN_LENGTH 65000.0
+
+/* No element of theirs is larger than these, so that one of a row and one of a column add up in 16 bits. */
+#define CPU_ROW_LARGEST 12000.0F
+#define CPU_COLUMN_LARGEST 20700.0
 
 /* A sum of products of unsigned bytes fits in 16 bits if its positive weights add up to at most 128, and its
  * negative ones too. Rounding may add half a unit to each of the four. */

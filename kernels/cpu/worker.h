@@ -29,13 +29,14 @@ struct k_worker {
         void *quantised;
         float *scaled;
     };
-    float *row_scales, *row_sums; /* [rows] */
-    float *scores;                /* [fan_in][cpu_score_stride] */
-    float *folded;                /* [width][cpu_score_stride] */
-    const float **row_list;       /* [fan_in + width] */
-    const float **term_rows;      /* [2 + K_MAX_VALUES * (4 + CPU_MAX_KINKS)] */
-    float *term_weights;          /* likewise */
-    grid_hit_t *hits;             /* [2][sources] */
+    float *row_scales, *row_sums;          /* [rows] */
+    int32_t *row_pairs;                    /* [rows] */
+    float *scores;                         /* [fan_in][cpu_score_stride] */
+    float *folded_queries, *folded_values; /* [width][cpu_score_stride] */
+    const float **row_list;                /* [max(fan_in, width)] */
+    const float **term_rows;               /* [2 + K_MAX_VALUES * (4 + CPU_MAX_KINKS)] */
+    float *term_weights;                   /* likewise */
+    grid_hit_t *hits;                      /* [2][sources] */
 
     k_stage stage;
     int64_t stage_began_ns, stage_ns[K_STAGES];

@@ -5,22 +5,26 @@
 #include "kernels/cpu/ops/heads.h"
 #include "kernels/cpu/ops/norm.h"
 
-/* Returns a table like `scores`, whose rows are those of one of the layer's edge matrices. */
-static head_table_t over_matrix(k_worker *worker, head_table_t scores, const float *matrix) {
-    const float **rows = worker->row_list + scores.count;
-    scores.count = worker->shape.width;
-    for (int d = 0; d < scores.count; d++)
-        rows[d] = matrix + d * scores.inner;
-    scores.rows = rows;
-    scores.prefetch_offset = 0;
-    scores.halves = false;
-    scores.table = worker->folded;
-    return scores;
+/* An edge's embedding r adds r W to its keys or values, where W is one of the layer's edge matrices. It is
+ * cheaper to multiply the other way round: q . (r W) = r . (W q), and the sum of p (r W) = (the sum of p r)
+ * W. W q and the sum of p r are "folded" tables, [width][rows * heads]. */
+static head_table_t folded_table(k_worker *worker, const float *matrix, int rows, float *table) {
+    const k_shape *shape = &worker->shape;
+    for (int d = 0; d < shape->width; d++)
+        worker->row_list[d] = matrix + d * shape->inner;
+    return (head_table_t){.heads = shape->heads,
+                          .inner = shape->inner,
+                          .group = rows,
+                          .rows = worker->row_list,
+                          .count = shape->width,
+                          .table = table,
+                          .stride = cpu_score_stride(shape, shape->modes)};
 }
 
-/* Adds one receiver's attention to `a`, [group][inner]. */
-static void attend_receiver(k_worker *worker, const k_attention *layer, const k_feature *edges, k_span span,
-                            const k_keys *keys, int group, const float *q, float *a) {
+/* Adds one receiver's attention to `a`, [group][inner], without the embeddings' values. Its columns of the
+ * folded tables begin at `column`. It may spoil the later ones of folded_values. */
+static void attend_receiver(k_worker *worker, const k_feature *edges, k_span span, const k_keys *keys,
+                            int group, int column, const float *q, float *a) {
     const k_shape *shape = &worker->shape;
     int width = shape->width, inner = shape->inner, columns = round_up(group * shape->heads, LANES);
     head_table_t scores = {shape->heads,
@@ -36,27 +40,27 @@ static void attend_receiver(k_worker *worker, const k_attention *layer, const k_
         worker->row_list[j - span.first] = key_at(
             keys->rows, (ptrdiff_t)(keys->per_edge ? j : edges[j].source) * keys->stride, scores.halves);
     const float *embedding = keys->embedding ? keys->embedding + (ptrdiff_t)span.first * width : NULL;
-    ptrdiff_t stride = scores.stride;
+    ptrdiff_t stride = scores.stride, folded_stride = cpu_score_stride(shape, shape->modes);
 
     head_dots(scores, q, 3 * inner);
-    if (embedding) { /* q . (r W) = r . (W q) */
-        head_dots(over_matrix(worker, scores, layer->edge_key), q, 3 * inner);
+    if (embedding)
         multiply_plain((product_t){.a = embedding,
                                    .a_row_stride = width,
                                    .a_depth_stride = 1,
                                    .rows = span.count,
                                    .depth = width,
-                                   .b = worker->folded,
-                                   .b_stride = stride,
+                                   .b = worker->folded_queries + column,
+                                   .b_stride = folded_stride,
                                    .start = scores.table,
                                    .start_stride = stride,
                                    .out = scores.table,
                                    .out_stride = stride},
                        columns);
+    if (span.count > 0) {
+        head_softmax(scores);
+        head_sums(scores, inner, a);
     }
-    head_softmax(scores);
-    head_sums(scores, inner, a);
-    if (embedding) { /* the sum of p (r W) = (the sum of p r) W */
+    if (embedding)
         multiply_plain((product_t){.a = embedding,
                                    .a_row_stride = 1,
                                    .a_depth_stride = width,
@@ -64,10 +68,26 @@ static void attend_receiver(k_worker *worker, const k_attention *layer, const k_
                                    .depth = span.count,
                                    .b = scores.table,
                                    .b_stride = stride,
-                                   .out = worker->folded,
-                                   .out_stride = stride},
+                                   .out = worker->folded_values + column,
+                                   .out_stride = folded_stride},
                        columns);
-        head_sums(over_matrix(worker, scores, layer->edge_value), 0, a);
+}
+
+/* Adds each receiver's attention to `a`. Receivers of one row share a reading of the edge matrices, as the
+ * modes of one receiver do. */
+static void attend_receivers(k_worker *worker, const k_attention *layer, const k_edges *edges,
+                             const k_keys *keys, int group, const float *q, float *a) {
+    int inner = worker->shape.inner, together = worker->shape.modes / group;
+    for (int first = 0; first < edges->receivers; first += together) {
+        int count = min_int(together, edges->receivers - first), rows = count * group;
+        if (keys->embedding)
+            head_dots(folded_table(worker, layer->edge_key, rows, worker->folded_queries), q, 3 * inner);
+        for (int row = 0; row < rows; row += group)
+            attend_receiver(worker, edges->features.items, edges->spans[first + row / group], keys, group,
+                            row * worker->shape.heads, q + row * 3 * inner, a + row * inner);
+        if (keys->embedding)
+            head_sums(folded_table(worker, layer->edge_value, rows, worker->folded_values), 0, a);
+        q += rows * 3 * inner, a += rows * inner;
     }
 }
 
@@ -89,10 +109,7 @@ static void attend(k_worker *worker, const k_attention *layer, const k_edges *ed
     normalise(shape, x, rows, narrow);
     linear(worker, &layer->query, narrow, rows, wide, 3 * inner);
     memset(a, 0, (size_t)(rows * inner) * sizeof *a);
-    for (int i = 0; i < edges->receivers; i++)
-        if (edges->spans[i].count > 0)
-            attend_receiver(worker, layer, edges->features.items, edges->spans[i], keys, group,
-                            wide + i * group * 3 * inner, a + i * group * inner);
+    attend_receivers(worker, layer, edges, keys, group, wide, a);
     linear_add(worker, &layer->gate, a, rows, wide + 2 * inner, 3 * inner);
     blend(wide, rows, inner, a);
     linear(worker, &layer->out, a, rows, narrow, width);

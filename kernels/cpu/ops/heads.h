@@ -71,7 +71,9 @@ INLINE void head_dots_with(head_table_t t, const float *q, int q_stride) {
     int first = 0;
     for (; first + TILE_ROWS <= t.group; first += TILE_ROWS)
         head_dots_down(t, q, q_stride, first, TILE_ROWS);
-    for (; first < t.group; first++)
+    for (; first + 2 <= t.group; first += 2)
+        head_dots_down(t, q, q_stride, first, 2);
+    if (first < t.group)
         head_dots_down(t, q, q_stride, first, 1);
 }
 
@@ -115,7 +117,9 @@ INLINE void head_sums_with(head_table_t t, int offset, float *out) {
     int first = 0;
     for (; first + TILE_ROWS <= t.group; first += TILE_ROWS)
         head_sums_across(t, offset, first, TILE_ROWS, out);
-    for (; first < t.group; first++)
+    for (; first + 2 <= t.group; first += 2)
+        head_sums_across(t, offset, first, 2, out);
+    if (first < t.group)
         head_sums_across(t, offset, first, 1, out);
 }
 

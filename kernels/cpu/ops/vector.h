@@ -99,5 +99,11 @@ INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS])
 INLINE void store_shorts(void *to, const float *x, vec_t inverse);
 INLINE vec_t vec_dot_shorts(vec_t sum, const float *a, vec_t b);
 #endif
+#if SET_HAS_SHORT_PAIRS
+/* Adds the dot product of a[0] + b1 and a[1] + b0. */
+INLINE vec_t vec_dot_short_pair(vec_t sum, const float *a, vec_t b0, vec_t b1);
+/* The sum of the dot products of words 0 and 1 of every four. */
+INLINE int32_t sum_short_pairs(const float *words, int count);
+#endif
 
 #endif

@@ -37,7 +37,8 @@ void reference_round_row(float *x, int count, int bits) {
     if (bits < 32)
         round_to_unit(x, count, 1,
                       bits == 8 ? largest_of(x, count, 1) / INT8_MAX
-                                : length_of(x, count, 1) / CPU_ROW_LENGTH);
+                                : fmax(largest_of(x, count, 1) / CPU_ROW_LARGEST,
+                                       length_of(x, count, 1) / CPU_ROW_LENGTH));
 }
 
 void reference_round_columns(const k_matrix *matrix, int bits, bool has_short_sums) {
@@ -45,7 +46,8 @@ void reference_round_columns(const k_matrix *matrix, int bits, bool has_short_su
     for (float *column = matrix->data; bits < 32 && column < (float *)matrix->data + out; column++) {
         double largest = largest_of(column, in, out);
         round_to_unit(column, in, out,
-                      bits == 16 ? fmax(largest / INT16_MAX, length_of(column, in, out) / CPU_COLUMN_LENGTH)
+                      bits == 16
+                          ? fmax(largest / CPU_COLUMN_LARGEST, length_of(column, in, out) / CPU_COLUMN_LENGTH)
                       : has_short_sums ? heaviest_short_sum(column, in, out) / CPU_SHORT_SUM_WEIGHT
                                        : largest / INT8_MAX);
     }

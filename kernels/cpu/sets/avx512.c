@@ -6,6 +6,7 @@
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 1
 #define SET_HAS_PAIRS 1
+#define SET_HAS_SHORT_PAIRS 1
 enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 128 };
 enum { PAIRED_TILE_ROWS = 8 };
 
@@ -72,7 +73,7 @@ INLINE void store_shorts(void *to, const float *x, vec_t inverse) {
     _mm256_storeu_si256(to, _mm512_cvtepi32_epi16(_mm512_cvtps_epi32(vec_load(x) * inverse)));
 }
 
-/* These two are assembly because the file is built without VNNI, and because gcc 12 copies the sums around
+/* These are assembly because the file is built without VNNI, and because gcc 12 copies the sums around
  * the intrinsics. */
 INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS]) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(vec_splat_word(a)), "v"(b[0]));
@@ -80,8 +81,25 @@ INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS])
 }
 
 INLINE vec_t vec_dot_shorts(vec_t sum, const float *a, vec_t b) {
-    __asm__("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(vec_splat_word(a)), "v"(b));
+    __asm__ volatile("vpdpwssd %2, %1, %0" : "+v"(sum) : "v"(vec_splat_word(a)), "v"(b));
     return sum;
+}
+
+INLINE vec_t vec_dot_short_pair(vec_t sum, const float *a, vec_t b0, vec_t b1) {
+    vec_t left, right;
+    __asm__ volatile("vpaddw %4, %3, %1\n\tvpaddw %6, %5, %2\n\tvpdpwssd %2, %1, %0"
+                     : "+v"(sum), "=&v"(left), "=&v"(right)
+                     : "v"(vec_splat_word(a)), "v"(b1), "v"(vec_splat_word(a + 1)), "v"(b0));
+    return sum;
+}
+
+INLINE int32_t sum_short_pairs(const float *words, int count) {
+    __m512i sum = {0};
+    for (int i = 0; i < count; i += LANES) {
+        __m512i fours = _mm512_maskz_loadu_epi32(count - i < LANES ? 0x0033 : 0x3333, words + i);
+        sum = _mm512_add_epi32(sum, _mm512_madd_epi16(fours, _mm512_srli_epi64(fours, 32)));
+    }
+    return _mm512_reduce_add_epi32(sum);
 }
 
 #include "kernels/cpu/ops/all.h"

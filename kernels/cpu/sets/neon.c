@@ -8,6 +8,7 @@
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 0
 #define SET_HAS_PAIRS 0
+#define SET_HAS_SHORT_PAIRS 0
 enum { LANES = 4, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 0 };
 
 #include "kernels/cpu/ops/vector.h"
