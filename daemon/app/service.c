@@ -18,6 +18,10 @@
 /* A usual scene has too few agents to keep more threads busy, and each costs memory. */
 enum { MAX_AUTO_THREADS = 4 };
 
+/* With `fast`, wider keys and values are float16. In a small model that would save little, and be its largest
+ * error, which no trial could take back. */
+enum { MAX_FLOAT_KEY_COLUMNS = 64 };
+
 static bool find_default_model(char path[PATH_MAX], failure_t *failure) {
     char prefix[PATH_MAX];
     if (!install_prefix(prefix) || snprintf(path, PATH_MAX, "%s/" DEFAULT_MODEL, prefix) >= PATH_MAX)
@@ -40,7 +44,6 @@ static k_options options_for(service_t *service, k_kind kind) {
         .device = config->device,
         .cuda_library = config->cuda_library,
         .has_seen_gpu = &service->has_seen_gpu,
-        .half_keys = config->precision == PRECISION_FAST,
     };
 }
 
@@ -73,6 +76,8 @@ static bool open_for(service_t *service, const config_t *config, k_kind kind, fa
     if (!config->reload)
         model_disable_reloads(service->model);
     service->first_model = service->file.info;
+    service->options.half_keys = service->options.precision == K_FAST &&
+                                 hyper_shape(&service->first_model.hyper).inner > MAX_FLOAT_KEY_COLUMNS;
     service->scheduler = scheduler_create(&service->facts, config->inference_timeout_ms * 1000000);
     return service->scheduler || FAIL(failure, "out of memory for the scheduler");
 }

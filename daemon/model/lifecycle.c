@@ -45,7 +45,7 @@ static void begin_part(model_arenas_t arenas, const char *name, const char *driv
 void model_layout(model_t *model, const limits_t *limits, const k_options *options, model_arenas_t arenas) {
     model->options = *options;
     model->weights.precision = precision_trial_is_needed(options) ? K_EXACT : options->precision;
-    model->weights.has_narrow_tables = k_traits_of(options).half_keys;
+    model->weights.has_narrow_tables = precision_trial_is_needed(options);
     weight_banks_layout(&model->weights, arenas.host, arenas.backend);
     model->weights_end = arenas.backend->used;
     model_layout_for_frames(model, limits, options, arenas);

@@ -65,7 +65,7 @@ def test_gentle_weights_get_8_bits(tmp_path, junction):
     with Daemon(model, *FAST) as daemon:
         assert 0 < mean_error_m(daemon, model, junction) <= FAST_MEAN_M
         bits = bits_of(daemon)
-        assert bits["gru"] == bits["refine"] == 8 and bits["keys"] == 16
+        assert bits["gru"] == bits["refine"] == 8 and bits["keys"] == 32
         assert bits["map"] == bits["encode"] == bits["edges"] == bits["propose"] > 8
         assert "widens" not in daemon.log() and "do not bear" not in daemon.log()
 
@@ -97,7 +97,7 @@ def test_a_reload_chooses_as_a_start_does_whatever_the_limits(tmp_path, junction
 
 
 def test_weights_that_do_not_bear_narrow_keys_get_a_warning(tmp_path):
-    hyper, tensors = read_model(FIXTURES / "odd.safetensors")
+    hyper, tensors = read_model(FIXTURES / "standard.safetensors")
     tensors["decoder.to_loc_propose_pos.mlp.3.weight"] *= 30
     write_model(tmp_path / "wild", hyper, tensors, "wild", "")
     with Daemon(tmp_path / "wild", *FAST) as daemon:
@@ -112,6 +112,7 @@ def test_one_session_without_reloads_is_resident_in_160_mb(junction):
     with Daemon("standard", "precision=fast", "reload=off", "max_sessions=1", "threads=2") as daemon:
         if bits_of(daemon)["propose"] == 32:
             pytest.skip("this processor has no products of 16 bits, so the weights stay float32")
+        assert bits_of(daemon)["keys"] == 16
         at_start = resident_mb(daemon)
         forecast_of(daemon, junction)
         assert resident_mb(daemon) <= min(at_start + 1, 160)

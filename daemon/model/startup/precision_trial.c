@@ -82,6 +82,7 @@ typedef struct {
     arena_t memory; /* mapped for `trial` and all that it points to */
     trial_t *trial;
     outcome_t exact, accepted, tried;
+    deviation_t total_limit;
     char report[256];
     failure_t *why;
 } narrowing_t;
@@ -167,7 +168,7 @@ static bool narrow_stage(narrowing_t *n, k_stage stage) {
             !forecast_into(n, n->tried))
             return false;
         deviation_t own = deviation_between(n->tried, n->accepted);
-        if (is_within(own, STAGE_LIMIT) && is_within(deviation_between(n->tried, n->exact), TOTAL_LIMIT)) {
+        if (is_within(own, STAGE_LIMIT) && is_within(deviation_between(n->tried, n->exact), n->total_limit)) {
             memcpy(n->accepted.points, n->tried.points, (size_t)n->tried.count * sizeof *n->tried.points);
             report(n, STAGES[stage].name, bits[precision], own);
             return true;
@@ -182,11 +183,16 @@ static bool narrow_stage(narrowing_t *n, k_stage stage) {
     return refused_bits == 0 || weight_banks_load_stage(banks, n->backend, n->file, stage, K_EXACT, n->why);
 }
 
-/* Keys and values cannot be widened, because the caches were planned for them. */
+/* Keys and values cannot be widened, because the caches were planned for them. If they alone pass the limit,
+ * a stage that adds next to nothing is still narrowed. */
 static bool narrow_stages(narrowing_t *n) {
     if (!forecast_into(n, n->accepted))
         return false;
-    report(n, "keys", n->model->options.half_keys ? 16 : 32, deviation_between(n->accepted, n->exact));
+    deviation_t keys = deviation_between(n->accepted, n->exact);
+    report(n, "keys", n->model->options.half_keys ? 16 : 32, keys);
+    n->total_limit = (deviation_t){fmax(TOTAL_LIMIT.mean_m, 1.05 * keys.mean_m),
+                                   fmax(TOTAL_LIMIT.worst_m, 1.05 * keys.worst_m),
+                                   fmax(TOTAL_LIMIT.probability, 1.05 * keys.probability)};
     for (k_stage stage = 0; stage < K_STAGES; stage++)
         if (!narrow_stage(n, stage))
             return false;

@@ -14,7 +14,8 @@ typedef struct {
     int count;
     float *table; /* [count][stride]; column g * heads + h belongs to row g of the group and head h */
     int stride;
-    int prefetch_offset; /* head_dots prefetches this many numbers after each row, where its values lie */
+    ptrdiff_t
+        prefetch_offset; /* head_dots prefetches this many numbers after each row, where its values lie */
     bool halves;         /* the rows are float16 */
 } head_table_t;
 
