@@ -249,12 +249,20 @@ void step_select_empty(step_t *step) {
     step_choose_decoded(step, 0, 0);
 }
 
+/* The most edges that an agent can get from the others. Among a few agents that is all of them, which needs
+ * no search. In a crowd it would be far too many to size the chunks and to predict their cost. */
+static int most_neighbours(const step_t *step, const receivers_t *receivers, const track_state_t *state) {
+    enum { FEW_AGENTS = 32 };
+    if (step->encoded.count <= FEW_AGENTS)
+        return step->encoded.count - (tracks_is_valid(&step->scene->tracks, state) ? 1 : 0);
+    k_node node = node_of(step, state);
+    return grid_within(step->agents, step->encoded.count, node.x, node.y, receivers->radius_m[FROM_OTHERS],
+                       node.rank, step->hits);
+}
+
 static bool count_agent_edges(const step_t *step, const receivers_t *receivers, pacer_t *pacer) {
     for (int i = 0; i < receivers->with_edges[FROM_OTHERS]; i++) {
-        k_node node = node_of(step, receivers->states[i]);
-        int *count = receivers->edges[i].of;
-        int others = grid_within(step->agents, step->encoded.count, node.x, node.y,
-                                 receivers->radius_m[FROM_OTHERS], node.rank, step->hits);
+        int *count = receivers->edges[i].of, others = most_neighbours(step, receivers, receivers->states[i]);
         if (i < receivers->with_edges[FROM_SELF])
             count[FROM_SELF] = temporal_edges(step, receivers, receivers->states[i], NULL, NULL);
         count[FROM_OTHERS] = min_int(others, step->engine->limits.max_neighbours);

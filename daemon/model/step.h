@@ -1,8 +1,8 @@
 /* The input of one step, for the agent encoder and the decoder: which agents take part, and their edges.
  *
  * The host lists each agent's temporal edges, which come from its own past. The back end searches for the
- * edges from polygons and other agents. The host only counts those, to split the agents into chunks that fit
- * a workspace. */
+ * edges from polygons and other agents. The host only bounds their number, to split the agents into chunks
+ * that fit a workspace. */
 #ifndef TRAJD_MODEL_STEP_H
 #define TRAJD_MODEL_STEP_H
 
