@@ -234,11 +234,32 @@ START_TEST(deadlines_and_slices_change_no_forecast) {
 }
 END_TEST
 
+/* One agent's type flickers, and another's past is moved and then put back. */
+START_TEST(a_revised_history_gives_the_forecast_of_a_new_session) {
+    enum { AGENTS = 6, FIRST_STEP = 19 };
+    daemon_pair_t pair = pair_start("max_neighbours=4");
+    for (int i = 0; i < 4; i++) {
+        trajd_frame frame = *world_frame(pair.traffic, &pair.made, 0, FIRST_STEP + i);
+        trajd_agent *agents = (trajd_agent *)frame.agents;
+        frame.agent_count = AGENTS;
+        frame.map = nearby(&pair, 40);
+        if (i == 1)
+            agents[2].type = TRAJD_AGENT_STATIC;
+        if (i == 2)
+            ((trajd_state *)agents[4].states)[FIRST_STEP - 6].x += 0.5;
+        ck_assert_int_eq(trajd_reset(pair.to_cpu, NULL), TRAJD_OK);
+        expect_same(predict(pair.to_gpu, &frame), predict(pair.to_cpu, &frame), USUAL);
+    }
+    pair_stop(&pair);
+}
+END_TEST
+
 int main(void) {
     Suite *suite = suite_create("CUDA daemon");
     TCase *scenes = suite_case(suite, "scenes"), *faults = suite_case(suite, "faults");
     tcase_add_loop_test(scenes, a_changing_scene_is_one_graph_a_frame_in_fixed_memory, 0, 2);
     tcase_add_test(suite_case(suite, "deadlines"), deadlines_and_slices_change_no_forecast);
+    tcase_add_test(suite_case(suite, "revisions"), a_revised_history_gives_the_forecast_of_a_new_session);
     tcase_add_test(scenes, reloaded_weights_have_graphs_of_their_own);
     tcase_add_test(scenes, results_repeat_exactly_in_any_order_and_with_any_block_size);
     tcase_add_loop_test(scenes, fast_rounds_the_large_products_and_stays_close, 0, 2);
