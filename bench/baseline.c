@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/numbers.h"
 #include "bench/bench.h"
 
 enum { OURS, THEIRS, BUILDS };
@@ -13,7 +14,7 @@ typedef enum { STEADY, ALL_REVISED, ONE_REVISED } frames_t;
 typedef struct {
     test_daemon daemons[BUILDS];
     const char *precision, *instruction_set;
-    int passes;
+    double steady_ms[BUILDS]; /* of the typical scene */
 } pair_t;
 
 /* Moves every state of the first `agents` agents by a distance that differs from step to step. */
@@ -40,11 +41,11 @@ static void time_revised(const playback_t *playback, const test_daemon *daemon, 
     trajd_close(client);
 }
 
-static void compare(pair_t *pair, const char *name, const char *recording, frames_t frames) {
+static void compare(pair_t *pair, const char *name, const char *recording, frames_t frames, int passes) {
     playback_t playback = playback_read(recording);
     samples_t all[BUILDS] = {{0}};
     double least = INFINITY, most = 0;
-    for (int pass = 0; pass < pair->passes; pass++) {
+    for (int pass = 0; pass < passes; pass++) {
         double ms[BUILDS];
         for (int turn = 0; turn < BUILDS; turn++) {
             int build = (pass + turn) % BUILDS; /* Neither always goes first. */
@@ -62,8 +63,14 @@ static void compare(pair_t *pair, const char *name, const char *recording, frame
         most = fmax(most, ms[THEIRS] / ms[OURS]);
     }
     double ours = median_ms(&all[OURS]), theirs = median_ms(&all[THEIRS]);
-    printf("  %-30s %-6s %-8s %9.2f %9.2f %14.2f %7.2f to %.2f\n", name, pair->precision,
-           pair->instruction_set, theirs, ours, theirs / ours, least, most);
+    printf("  %-30s %-6s %-8s %9.2f %9.2f %14.2f %7.2f to %.2f", name, pair->precision, pair->instruction_set,
+           theirs, ours, theirs / ours, least, most);
+    if (pair->steady_ms[OURS] == 0)
+        pair->steady_ms[OURS] = ours, pair->steady_ms[THEIRS] = theirs;
+    if (frames != STEADY)
+        printf("   %.2f steady frames, against %.2f", ours / pair->steady_ms[OURS],
+               theirs / pair->steady_ms[THEIRS]);
+    printf("\n");
     free(all[OURS].ns);
     free(all[THEIRS].ns);
     playback_free(&playback);
@@ -76,14 +83,14 @@ static const char *compare_all(const bench_inputs_t *inputs, const char *precisi
                               instruction_set ? text_of("instruction_set=%s", instruction_set) : NULL, NULL};
     pair_t pair = {.daemons = {[OURS] = daemon_start("standard", settings),
                                [THEIRS] = daemon_start_program(inputs->baseline, "standard", settings)},
-                   .precision = precision,
-                   .passes = inputs->passes};
+                   .precision = precision};
     pair.instruction_set = instruction_set_of(&pair.daemons[OURS]);
-    compare(&pair, "typical", inputs->typical, STEADY);
+    int fewer = divide_up(inputs->passes, 3);
+    compare(&pair, "typical", inputs->typical, STEADY, inputs->passes);
     if (inputs->dense)
-        compare(&pair, "dense", inputs->dense, STEADY);
-    compare(&pair, "typical, every history revised", inputs->typical, ALL_REVISED);
-    compare(&pair, "typical, one history revised", inputs->typical, ONE_REVISED);
+        compare(&pair, "dense", inputs->dense, STEADY, fewer);
+    compare(&pair, "typical, every history revised", inputs->typical, ALL_REVISED, fewer);
+    compare(&pair, "typical, one history revised", inputs->typical, ONE_REVISED, fewer);
     for (int build = 0; build < BUILDS; build++)
         daemon_stop(&pair.daemons[build]);
     return pair.instruction_set;
@@ -94,8 +101,9 @@ void bench_baseline(const bench_inputs_t *inputs) {
         printf("\nTo compare with another build, give its daemon as BASELINE=PATH.\n");
         return;
     }
-    printf("\nAgainst %s: median round trips in ms, in %d alternating passes\n", inputs->baseline,
-           inputs->passes);
+    printf("\nAgainst %s: median round trips in ms, in %d alternating passes (a third as many after the "
+           "typical scene)\n",
+           inputs->baseline, inputs->passes);
     printf("  %-46s %9s %9s %14s %15s\n", "", "baseline", "this", "times as fast", "single passes");
     const char *best = compare_all(inputs, "exact", NULL);
     compare_all(inputs, "fast", NULL);

@@ -107,7 +107,15 @@ void playback_send(const playback_t *playback, trajd_client *client, int first, 
 
 void playback_time(const playback_t *playback, const test_daemon *daemon, timings_t *times) {
     trajd_client *client = daemon_connect(daemon, &playback->options);
-    playback_send(playback, client, 0, FIRST_TIMED - 1, 0, NULL);
+    /* The steps between the map and a short warm-up go in one frame, which halves a pass. */
+    enum { WARM_UP = 3 };
+    pool_t pool = {0};
+    wire_message_t history = wire_pack(&playback_history(playback, FIRST_TIMED - WARM_UP - 1, &pool)->base);
+    playback_send(playback, client, 0, 0, 0, NULL);
+    send_timed(client, history, NULL);
+    free(history.bytes);
+    pool_release(&pool);
+    playback_send(playback, client, FIRST_TIMED - WARM_UP, FIRST_TIMED - 1, 0, NULL);
     playback_send(playback, client, FIRST_TIMED, LAST_TIMED, 0, times);
     trajd_close(client);
 }
