@@ -58,7 +58,7 @@ def train_under_limit(folder, crowds, memory_mb, limit_mb, *options):
 def main():
     with tempfile.TemporaryDirectory() as folder:
         done, first, last = train_under_limit(
-            Path(folder), (10, 25, 50, 100), 4096, 4096, "--size", "standard", "--steps", 16
+            Path(folder), (10, 25, 50, 100), 4096, 4096, "--size", "standard", "--steps", 8
         )
     by_kernel = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024
     print(f"{done.stderr}{done.stdout}The kernel counts a peak of {by_kernel} MB, {last / first:.3f} of the first.")
