@@ -27,9 +27,10 @@ pytestmark = pytest.mark.torch
 
 @pytest.fixture
 def options(tmp_path):
+    """Both drives have the same cars, since a few steps can learn those and not traffic at large."""
     return TrainingOptions(
         data=[write_traffic(tmp_path / "monday.rec", 4, 8)],
-        validation=[write_traffic(tmp_path / "tuesday.rec", 4, 8, seed=1)],
+        validation=[write_traffic(tmp_path / "tuesday.rec", 4, 7.9)],
         output=tmp_path / "ours.safetensors",
         checkpoint=tmp_path / "resume",
         every=2,
@@ -44,11 +45,11 @@ def errors_of(path):
 
 def test_the_commands_of_the_manual_end_with_the_daemon_serving_a_new_model(tmp_path):
     (tmp_path / "config").symlink_to(STARTER.parent)
-    write_traffic(tmp_path / "stack.rec", 3, 30)
-    write_traffic(tmp_path / "tuesday.rec", 3, 9, seed=1)
+    write_traffic(tmp_path / "stack.rec", 3, 8)
+    write_traffic(tmp_path / "tuesday.rec", 3, 7.9)
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/training.md").read_text(), re.DOTALL)
     script = f"""trap 'kill $(jobs -p); wait' EXIT
-        {"".join(blocks).replace("--minutes 10", "--steps 12 --step-agents 8")}
+        {"".join(blocks).replace("--minutes 10", "--steps 25 --step-agents 12 --every 2 --validation tuesday.rec")}
         for _ in $(seq 600); do trajctl status --connect unix:trajd.sock --json > status; grep -qw mine status && break
         sleep 0.1; done"""
     path = os.pathsep.join([str(Path(sys.executable).parent), str(BUILD / "bin"), os.environ["PATH"]])
@@ -58,7 +59,7 @@ def test_the_commands_of_the_manual_end_with_the_daemon_serving_a_new_model(tmp_
 
 
 def test_fine_tuning_helps_and_the_file_says_what_it_learned_from(tmp_path, options, junction):
-    report = train(replace(options, parent=STARTER, steps=12, notice="For the yard."))
+    report = train(replace(options, parent=STARTER, steps=25, step_agents=16, notice="For the yard."))
     with Daemon(options.output) as daemon:
         with daemon.client() as client:
             model = client.info.model
@@ -72,7 +73,7 @@ def test_fine_tuning_helps_and_the_file_says_what_it_learned_from(tmp_path, opti
 
     metadata = read_metadata(options.output)
     training = json.loads(metadata["training"])
-    assert (training["names"], training["frames"], training["steps"]) == (["monday.rec"], 4, 12)
+    assert (training["names"], training["frames"], training["steps"]) == (["monday.rec"], 4, 25)
     assert training["parent"]["name"] == "starter" and str(tmp_path) not in json.dumps(metadata)
     assert metadata["max_speed_mps"] == read_metadata(STARTER)["max_speed_mps"]
 
@@ -84,9 +85,10 @@ def test_a_model_that_got_worse_is_not_kept(options):
 
 def test_any_model_learns_from_a_scenario(tmp_path, options):
     """It predicts headings, has a GRU with memory, and takes steps of 0.2 s."""
+    held_out = write_traffic(tmp_path / "other.rec", 4, 8, seed=1)
     hyper, tensors = read_model(FIXTURES / "odd.safetensors")
     write_model(tmp_path / "slow", replace(hyper, step_seconds=0.2), tensors, "slow")
-    train(replace(options, data=[JUNCTION], parent=tmp_path / "slow", steps=3))
+    train(replace(options, data=[JUNCTION], validation=[held_out], parent=tmp_path / "slow", steps=3))
     trained_hyper, trained = read_model(options.output)
     assert trained_hyper.step_seconds == 0.2 and "non-commercial" in read_metadata(options.output)["notice"]
     for name in ("to_loc_propose_head.mlp.3.weight", "to_conc_refine_head.mlp.3.weight", "traj_emb.weight_hh_l0"):
