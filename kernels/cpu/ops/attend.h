@@ -58,6 +58,8 @@ static void attend_receiver(k_worker *worker, const k_feature *edges, k_span spa
                        columns);
     if (span.count > 0) {
         head_softmax(scores);
+        if (keys->per_edge) /* the next receiver's keys follow */
+            scores.prefetch_offset = (ptrdiff_t)span.count * keys->stride;
         head_sums(scores, inner, a);
     }
     if (embedding)

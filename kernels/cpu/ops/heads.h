@@ -14,9 +14,8 @@ typedef struct {
     int count;
     float *table; /* [count][stride]; column g * heads + h belongs to row g of the group and head h */
     int stride;
-    ptrdiff_t
-        prefetch_offset; /* head_dots prefetches this many numbers after each row, where its values lie */
-    bool halves;         /* the rows are float16 */
+    ptrdiff_t prefetch_offset; /* what lies this many numbers after each row is prefetched */
+    bool halves;               /* the rows are float16 */
 } head_table_t;
 
 /* Calls `function(t, ...)`. Every branch does the same, but makes the rows' type and the usual number of
@@ -90,8 +89,10 @@ INLINE void head_sums_of(head_table_t t, int offset, int column, int first, int 
     const float *weights = t.table + first * t.heads + column % period;
     for (int j = 0; j < t.count; j++, weights += t.stride) {
         vec_t value[TILE_VECTORS];
-        UNROLLED for (int v = 0; v < vectors; v++) value[v] =
-            key_load(t.rows[j], offset + column + v * period, t.halves);
+        UNROLLED for (int v = 0; v < vectors; v++) {
+            value[v] = key_load(t.rows[j], offset + column + v * period, t.halves);
+            __builtin_prefetch(key_at(t.rows[j], t.prefetch_offset + column + v * period, t.halves), 0, 2);
+        }
         UNROLLED for (int g = 0; g < group; g++) {
             vec_t weight = vec_repeat(weights + g * t.heads, t.heads);
             UNROLLED for (int v = 0; v < vectors; v++) sum[g][v] = vec_fma(weight, value[v], sum[g][v]);

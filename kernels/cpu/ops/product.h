@@ -16,7 +16,7 @@ typedef struct {
     bool relu;
     float *out;
     ptrdiff_t out_stride;
-    const char *prefetch; /* the panel after `b`, or `b` itself */
+    const char *prefetch; /* the panel after `b`, or NULL */
 } product_t;
 
 INLINE void finish_tile(const product_t *p, int row, vec_t sum[TILE_ROWS][TILE_VECTORS], int rows,
@@ -41,9 +41,10 @@ INLINE void tile(const product_t *p, int row, int rows, int vectors) {
     const float *a = p->a + row * p->a_row_stride, *b = p->b;
     ptrdiff_t a_row_stride = p->a_row_stride, a_depth_stride = p->a_depth_stride, b_stride = p->b_stride;
     /* The weights do not fit in the caches, so each of a panel's first tiles prefetches a part of the next
-     * panel. */
+     * panel. Without packed weights it is `a` that comes from afar, so a tile prefetches the next rows. */
     int parts = max_int(PANEL_COLUMNS * (int)sizeof(float) / CACHE_LINE, 1);
-    const char *prefetch = p->prefetch + row / TILE_ROWS % parts * p->depth * CACHE_LINE;
+    const char *prefetch = p->prefetch ? p->prefetch + row / TILE_ROWS % parts * p->depth * CACHE_LINE
+                                       : (const char *)(a + rows * a_row_stride);
     for (int k = p->depth; k > 0; k--, a += a_depth_stride, b += b_stride, prefetch += CACHE_LINE) {
         __builtin_prefetch(prefetch, 0, 2);
         vec_t weights[TILE_VECTORS];
@@ -80,7 +81,6 @@ static void next_panel(product_t *p) {
 
 /* Multiplies by a matrix `b` that is row-major, not packed. */
 static void multiply_plain(product_t p, int columns) {
-    p.prefetch = (const char *)p.b;
     for (; columns > 0; columns -= PANEL_COLUMNS, p.b += PANEL_COLUMNS, next_panel(&p))
         panel(&p, min_int(columns, PANEL_COLUMNS));
 }
