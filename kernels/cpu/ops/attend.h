@@ -82,11 +82,8 @@ static void attend_receivers(k_worker *worker, const k_attention *layer, const k
     int inner = worker->shape.inner, together = worker->shape.modes / group;
     for (int first = 0; first < edges->receivers; first += together) {
         int count = min_int(together, edges->receivers - first), rows = count * group;
-        if (keys->embedding) {
-            head_table_t folded = folded_table(worker, layer->edge_key, rows, worker->folded_queries);
-            folded.prefetch_offset = layer->edge_value - layer->edge_key;
-            head_dots(folded, q, 3 * inner);
-        }
+        if (keys->embedding)
+            head_dots(folded_table(worker, layer->edge_key, rows, worker->folded_queries), q, 3 * inner);
         for (int row = 0; row < rows; row += group)
             attend_receiver(worker, edges->features.items, edges->spans[first + row / group], keys, group,
                             row * worker->shape.heads, q + row * 3 * inner, a + row * inner);

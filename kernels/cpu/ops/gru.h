@@ -5,7 +5,7 @@
 #include "kernels/cpu/ops/embed.h"
 
 /* Rows go through all their steps in blocks, whose products stay near the processor. */
-enum { GRU_BLOCK_ROWS = 24 };
+enum { GRU_BLOCK_ROWS = 48 };
 
 /* Updates h from the input's and the state's products, i and u, each [rows][3][width]. The gates get a loop
  * of their own because the new state depends on them: the processor overlaps short independent iterations

@@ -59,10 +59,15 @@ INLINE void head_dots_of(head_table_t t, const float *q, int q_stride, int first
     }
 }
 
+/* The keys come from far caches, so each tile prefetches those of the tile after the next. */
 INLINE void head_dots_down(head_table_t t, const float *q, int q_stride, int first, int group) {
     int j = 0;
-    for (; j + TILE_VECTORS <= t.count; j += TILE_VECTORS)
+    for (; j + TILE_VECTORS <= t.count; j += TILE_VECTORS) {
+        for (int i = j + 2 * TILE_VECTORS; i < min_int(j + 3 * TILE_VECTORS, t.count); i++)
+            for (const float *line = t.rows[i]; line < key_at(t.rows[i], t.inner, t.halves); line += K_PAD)
+                __builtin_prefetch(line);
         head_dots_of(t, q, q_stride, first, group, j, TILE_VECTORS);
+    }
     for (; j < t.count; j++)
         head_dots_of(t, q, q_stride, first, group, j, 1);
 }
@@ -131,14 +136,14 @@ static void head_sums(head_table_t t, int offset, float *out) {
 }
 
 /* Takes the softmax of each of the table's columns, in place. */
-static void head_softmax(head_table_t t) {
+INLINE void head_softmax_of(head_table_t t, bool is_rough) {
     for (float *column = t.table; column < t.table + t.group * t.heads; column += LANES) {
         float *end = column + t.count * t.stride;
         vec_t max_score = vec_load(column), total = {0};
         for (float *score = column; score < end; score += t.stride)
             max_score = vec_max(max_score, vec_load(score));
         for (float *score = column; score < end; score += t.stride) {
-            vec_t weight = vec_exp(vec_load(score) - max_score);
+            vec_t weight = vec_exp_plus(1, vec_load(score) - max_score, 0, is_rough);
             total += weight;
             vec_store(score, weight);
         }
@@ -146,6 +151,14 @@ static void head_softmax(head_table_t t) {
         for (float *score = column; score < end; score += t.stride)
             vec_store(score, vec_load(score) * inverse_total);
     }
+}
+
+/* Weights need be no finer than the float16 values that they multiply. */
+static void head_softmax(head_table_t t) {
+    if (t.halves)
+        head_softmax_of(t, true);
+    else
+        head_softmax_of(t, false);
 }
 
 #endif

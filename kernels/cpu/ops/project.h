@@ -50,8 +50,8 @@ INLINE void add_sources(const float *edge_part, const k_feature *edges, int coun
     }
 }
 
-/* The blocks are small, so that a product is still in the nearest cache when the sources are added. */
-enum { EDGE_BLOCK_ROWS = 24 };
+/* The blocks are small, so that a product is still in a near cache when the sources are added. */
+enum { EDGE_BLOCK_ROWS = 48 };
 
 static void project_edges(k_worker *worker, const k_matrix *matrix, k_features edges, const k_keys *sources,
                           float *out) {
