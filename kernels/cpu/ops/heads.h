@@ -136,14 +136,14 @@ static void head_sums(head_table_t t, int offset, float *out) {
 }
 
 /* Takes the softmax of each of the table's columns, in place. */
-INLINE void head_softmax_of(head_table_t t, bool is_rough) {
+static void head_softmax(head_table_t t) {
     for (float *column = t.table; column < t.table + t.group * t.heads; column += LANES) {
         float *end = column + t.count * t.stride;
         vec_t max_score = vec_load(column), total = {0};
         for (float *score = column; score < end; score += t.stride)
             max_score = vec_max(max_score, vec_load(score));
         for (float *score = column; score < end; score += t.stride) {
-            vec_t weight = vec_exp_plus(1, vec_load(score) - max_score, 0, is_rough);
+            vec_t weight = vec_exp(vec_load(score) - max_score);
             total += weight;
             vec_store(score, weight);
         }
@@ -151,14 +151,6 @@ INLINE void head_softmax_of(head_table_t t, bool is_rough) {
         for (float *score = column; score < end; score += t.stride)
             vec_store(score, vec_load(score) * inverse_total);
     }
-}
-
-/* Weights need be no finer than the float16 values that they multiply. */
-static void head_softmax(head_table_t t) {
-    if (t.halves)
-        head_softmax_of(t, true);
-    else
-        head_softmax_of(t, false);
 }
 
 #endif
