@@ -181,7 +181,7 @@ static void narrow_cubics(float *cubics, int width) {
 static bool store_row(filling_t *table, int row) {
     const k_branch *branch = table->branch;
     int width = table->weights->width;
-    float cubics[4 * K_MAX_WIDTH];
+    float cubics[4 * K_MAX_WIDTH] = {0};
     k_kink kinks[K_MAX_WIDTH];
     k_span span = {table->kinks_used, -1};
     if (table->error <= TOLERANCE)
