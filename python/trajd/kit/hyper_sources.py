@@ -8,7 +8,10 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, MappingNode, SafeConstructor, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode
 
 from trajd.data.files import InputError
 from trajd.data.model_file import Hyper, Shapes
@@ -48,7 +51,7 @@ def find_hyper(saved: object) -> dict[str, Any]:
     level, seen = [saved], set()
     while level := [each for each in level if isinstance(each, Mapping) and id(each) not in seen]:
         seen |= set(map(id, level))
-        mappings: list[Mapping[Any, Any]] = list({id(each): each for each in level}.values())  # type: ignore[misc]
+        mappings: list[Mapping[Any, Any]] = list({id(each): each for each in level}.values())
         for key in set(KEYS) - found.keys():
             values = [_plain(each[key]) for each in mappings if key in each]
             if any(repr(value) != repr(values[0]) and value != values[0] for value in values):

@@ -74,4 +74,4 @@ def _lane_map(rng: np.random.Generator) -> Map:
 
 
 def _across(angle: float) -> Floats:
-    return _CENTRE + np.outer([_RADIUS_M - 5, _RADIUS_M + 5], unit(angle))
+    return np.asarray(_CENTRE + np.outer([_RADIUS_M - 5, _RADIUS_M + 5], unit(angle)))

@@ -84,7 +84,8 @@ def _as_map(elements: Sequence[Lane | Crosswalk]) -> Map:
 
 def _crop(lane_map: Map, centre: Floats, limits: pb.Limits) -> Map:
     distances_m = {}
-    for element in {(type(each), each.id): each for each in (*lane_map.lanes, *lane_map.crosswalks)}.values():
+    elements: list[Lane | Crosswalk] = [*lane_map.lanes, *lane_map.crosswalks]
+    for element in {(type(each), each.id): each for each in elements}.values():
         vertices = np.concatenate([np.zeros((0, 2)), *_lines(element)])
         if len(vertices) and (np.abs(vertices) <= _MAX_POSITION_M).all():
             distances_m[element] = float(length(vertices - centre).min())
