@@ -54,13 +54,17 @@ $(TRAJKIT): $(PYTHON_ENV)
 	@echo "GEN  $@"
 	@printf '%s\n' '#!/bin/sh' 'unset PYTHONPATH' 'exec "$(abspath $(VENV))/bin/trajkit" "$$@"' >$@ && chmod +x $@
 
-# What trajkit convert and trajkit train need.
+# The programs in SUMO's wheel are linked with these, even those that open no window.
+PACKAGES_sumo := libatomic1 libexpat1 libgl1 libx11-6 libxext6 libxrender1
+SUMO := $(call python_extra,sumo) $(call packages,sumo)
+
+# What trajkit convert, verify and train need. SUMO is for training the starter.
 .PHONY: torch
-torch: $(TRAJKIT) $(call python_extra,torch)
+torch: $(TRAJKIT) $(call python_extra,torch) $(SUMO)
 
 # Every extra that the tests need.
 .PHONY: python-extras
-python-extras: $(call python_extra,test) $(call python_extra,torch)
+python-extras: $(call python_extra,test) $(call python_extra,torch) $(SUMO)
 
 MODEL_STANDARD := $(COMMON)/fixtures/standard.safetensors
 MODEL_ODD := $(COMMON)/fixtures/odd.safetensors
@@ -121,5 +125,5 @@ test-scenes: $(E2E)
 test-python check-python: $(PYTHON_TESTS_NEED)
 	@$(pytest) $(CASES) $(addprefix --ignore=,$(SEPARATE_TESTS))
 
-test-torch: $(E2E) $(BUILD)/bin/trajctl $(call python_extra,torch)
+test-torch: $(E2E) $(BUILD)/bin/trajctl $(call python_extra,torch) $(SUMO)
 	@$(pytest) $(TORCH_TESTS)

@@ -56,6 +56,31 @@ def test_a_parked_car_stays_at_one_frame_a_second(replay):
     assert [each.code for each in forecasts[1].warnings] == ["frames_too_far_apart"]
 
 
+def test_a_car_on_a_motorway_keeps_its_speed(replay):
+    last = replay("motorway-35")[-1]
+    assert np.linalg.norm(last.position[0, :, -1] - (311.5, 0), axis=1).min() < 3
+    assert miss_m(last, "car", (311.5, 0)) < 10 and not last.warnings
+
+
+def test_a_car_may_stop_behind_a_stopped_one(replay):
+    last = replay("stopped-car-ahead")[-1]
+    modes = last.position[last.ids.index("car")]
+    speed = np.linalg.norm(modes[:, -1] - modes[:, -2], axis=1) / 0.1
+    assert ((modes[:, :, 0].max(axis=1) <= 54) & (speed < 1.5)).any()
+
+
+def test_a_car_stays_on_a_ring_without_exits(replay):
+    last = replay("roundabout")[-1]
+    assert np.abs(np.linalg.norm(last.position[0, 0], axis=1) - 15).max() < 1.75
+    assert miss_m(last, "car", (-13.7, -6.1)) < 3
+
+
+def test_a_car_may_creep_on(replay):
+    last = replay("creeping")[-1]
+    is_near = np.linalg.norm(last.position[0, :, -1] - (3.56, 0), axis=1) < 0.6
+    assert last.probability[0, is_near].sum() > 0.2
+
+
 @pytest.mark.parametrize(
     ("case", "named"),
     [
@@ -63,7 +88,6 @@ def test_a_parked_car_stays_at_one_frame_a_second(replay):
         ("velocity-zero", {("velocity_mismatch", "car"): "zeros"}),
         ("heading-absent-zero", {("heading_mismatch", name): "zeros" for name in ("walker", "rider")}),
         ("map-elsewhere", {("no_lane_in_reach", None): "(500000, 5300000)"}),
-        ("motorway-35", {("speed_beyond_model", "car"): "up to 25 m/s"}),
     ],
 )
 @pytest.mark.slow

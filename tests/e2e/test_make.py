@@ -201,7 +201,9 @@ def test_pytorch_is_installed_whether_or_not_its_cpu_build_is_offered(scratch, r
     answer = f'case "$*" in *--index-url*) exit {int(not reachable)};; esac'
     scratch.program("build/venv/bin/python", f'case "$*" in *" install "*) echo "$@" >>{calls};; esac\n{answer}')
     said = scratch.make("torch").stderr
-    _, cpu_build, extra = calls.read_text().splitlines()
+    installs = calls.read_text().splitlines()
+    _, cpu_build, extra = (each for each in installs if not each.endswith("--editable .[sumo]"))
+    assert len(installs) == 4
     assert "--retries 0" in cpu_build and "/whl/cpu torch>=" in cpu_build
     assert extra.endswith("--editable .[torch]")
     assert ("several GB" in said) != reachable

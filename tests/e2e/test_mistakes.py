@@ -156,6 +156,6 @@ def test_boundaries_that_run_opposite_ways(starter, with_centerline):
 
 
 def test_a_speed_beyond_the_models(starter):
-    found = warnings_of(starter, frames_of_drive(lambda *right: right, speed=26))
-    assert_named(found, "speed_beyond_model", "26.0 m/s, and the model was trained for up to 25 m/s")
-    assert warnings_of(starter, frames_of_drive(lambda *right: right, speed=25)) == []
+    found = warnings_of(starter, frames_of_drive(lambda *right: right, speed=41))
+    assert_named(found, "speed_beyond_model", "41.0 m/s, and the model was trained for up to 40 m/s")
+    assert warnings_of(starter, frames_of_drive(lambda *right: right, speed=39.9)) == []

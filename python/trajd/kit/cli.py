@@ -121,9 +121,10 @@ def main() -> int:
     except BrokenPipeError:  # The reader has gone, and Python would complain of it again on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except ModuleNotFoundError as error:
-        if error.name != "torch":
+        if not (package := {"torch": "PyTorch", "sumo": "SUMO"}.get(error.name or "")):
             raise
-        note("this command needs PyTorch: run `make torch` in the checkout, or install trajd with its extra [torch]")
+        extra = f"install trajd with its extra [{error.name}]"
+        note(f"this command needs {package}: run `make torch` in the checkout, or {extra}")
     except (InputError, TrajdError) as error:
         note(str(error))
     except OSError as error:

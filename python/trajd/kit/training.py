@@ -11,7 +11,7 @@ from trajd.kit.importing import add_drive_options, drive_options
 from trajd.training.options import TrainingOptions
 from trajd.training.sizes import SIZES
 
-STARTER_STEPS = 10_000  # what config/starter.safetensors was trained for
+STARTER_STEPS = 15_000  # what config/starter.safetensors was trained for
 _ONLY_WITH_DATA = (
     "validation",
     "parent",
@@ -121,10 +121,10 @@ def train_model(arguments: argparse.Namespace) -> None:
 
 def _train_starter(arguments: argparse.Namespace, checkpoint: Path) -> None:
     from trajd.starter.recipe import train, validate
+    from trajd.training.devices import open_device
 
-    if arguments.device != "cpu":
-        raise InputError("--device needs --data: the starter's recipe runs on the CPU")
-    model = train(arguments.output, checkpoint, arguments.seed, arguments.steps or STARTER_STEPS)
+    steps = arguments.steps or STARTER_STEPS
+    model = train(arguments.output, checkpoint, arguments.seed, steps, open_device(arguments.device))
     scenes = 100 if arguments.validation_scenes is None else arguments.validation_scenes
     for name, scores in validate(model, scenes).items():
         print(f"{name:20}", *(f"{metric} {scores[metric]:.3f} " for metric in ("minFDE1", "minADE6", "minFDE6", "MR6")))

@@ -35,14 +35,18 @@ class Fourier(nn.Module):
         self.to_out = nn.Sequential(nn.LayerNorm(hidden), nn.ReLU(inplace=True), nn.Linear(hidden, hidden))
 
     def forward(self, values: Tensor | None, *extra: Tensor) -> Tensor:
-        parts = list(extra)
-        if values is not None:
-            values = values.to(self.freqs.weight.dtype)  # a graph holds float32, also for a network in float64
-            for value, freqs, mlp in zip(torch.split(values, 1, dim=-1), self.freqs.weight, self.mlps, strict=True):
-                phase = value * (2 * math.pi * freqs)
-                parts.append(mlp(torch.cat([phase.cos(), phase.sin(), value], dim=-1)))
+        parts = [*extra, *(() if values is None else self.branches(values))]
         embedding: Tensor = self.to_out(sum(parts[1:], parts[0]))
         return embedding
+
+    def branches(self, values: Tensor) -> list[Tensor]:
+        """What each of the values adds to the sum."""
+        values = values.to(self.freqs.weight.dtype)  # a graph holds float32, also for a network in float64
+        parts = []
+        for value, freqs, mlp in zip(torch.split(values, 1, dim=-1), self.freqs.weight, self.mlps, strict=True):
+            phase = value * (2 * math.pi * freqs)
+            parts.append(mlp(torch.cat([phase.cos(), phase.sin(), value], dim=-1)))
+        return parts
 
 
 Messages = tuple[Tensor, Tensor]  # keys and values

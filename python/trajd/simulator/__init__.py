@@ -1,1 +1,1 @@
-"""Simulated towns and traffic, as a tracker would report them. It needs no PyTorch."""
+"""Simulated traffic for the starter model: generated roads, SUMO's drivers, and a tracker's errors."""

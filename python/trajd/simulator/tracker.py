@@ -5,7 +5,7 @@ from numpy.random import Generator
 
 from trajd.arrays import Bools, Floats, Ints
 from trajd.data.tracks import Tracks, type_row
-from trajd.geometry import length, rotate
+from trajd.geometry import direction, length, rotate
 from trajd.simulator.motion import PAST_STEPS, STEP_S, Motion
 
 _STEP = np.arange(PAST_STEPS)
@@ -18,10 +18,12 @@ _KERNELS /= np.sqrt((_KERNELS**2).sum(axis=-1, keepdims=True))
 def observe(motion: Motion, rng: Generator) -> Tracks:
     count = len(motion.types)
     style = rng.random(count)
-    exact, raw = style < 0.14, style > 0.9
+    exact, clean, raw = style < 0.12, style < 0.4, style > 0.88
+    true_position, true_heading = motion.poses[:, :PAST_STEPS, :2], motion.poses[:, :PAST_STEPS, 2]
+    quality = np.where(exact, 0.0, np.where(clean, rng.uniform(0.03, 0.5, count), 1.0))
 
     def level(typical: float, spread: float) -> Floats:
-        return np.asarray(typical * rng.lognormal(0, spread, count) * ~exact)[:, None, None]
+        return np.asarray(typical * rng.lognormal(0, spread, count) * quality)[:, None, None]
 
     def smooth_noise(narrowest: int, widest: int) -> Floats:
         """[agents][past][2], with unit variance."""
@@ -34,32 +36,41 @@ def observe(motion: Motion, rng: Generator) -> Tracks:
 
     walker = (motion.types == type_row("pedestrian"))[:, None, None]
     error: Floats = level(0.1, 0.85) * (smooth_noise(2, 5) + 0.2 * rng.random((count, 1, 1)) * smooth_noise(0, 1))
-    error = rotate(error * np.where(walker, 0.5, [1.0, 0.5]), motion.heading[:, -1:])
-    position = motion.position + error + np.where(raw[:, None, None], level(0.04, 0.6), level(3e-4, 1)) * white_noise()
+    error = rotate(error * np.where(walker, 0.5, [1.0, 0.5]), true_heading[:, -1:])
+    position = true_position + error + np.where(raw[:, None, None], level(0.04, 0.6), level(3e-4, 1)) * white_noise()
 
-    true_velocity = np.gradient(motion.position, STEP_S, axis=1, edge_order=2)
+    true_velocity = np.gradient(true_position, STEP_S, axis=1, edge_order=2)
     moving = np.minimum(length(true_velocity) / 0.7, 1)[..., None]
     # Many trackers hold a standing agent's velocity at next to nothing, even while its box drifts.
-    leak = np.where(rng.random(count) < 0.65, 10 ** rng.uniform(-8, -1, count), rng.random(count))[:, None, None]
+    leak = np.where(rng.random(count) < 0.65, 10 ** rng.uniform(-14, -1, count), rng.random(count))[:, None, None]
     slip = rng.random((count, 1, 1)) * np.gradient(error, STEP_S, axis=1)
-    slip += rotate(level(0.08, 0.7) * smooth_noise(0, 3) * [1.0, 0.6], motion.heading[:, -1:])
+    slip += rotate(level(0.08, 0.7) * smooth_noise(0, 3) * [1.0, 0.6], true_heading[:, -1:])
     slip += np.where(raw[:, None, None], level(0.1, 0.6), level(0.012, 0.9)) * white_noise()
     velocity = true_velocity * (1 + level(0.008, 0.6) * rng.standard_normal((count, 1, 1)))
+    velocity *= np.where(rng.random(count) < 0.04, rng.uniform(0.4, 1.2, count), 1)[:, None, None] ** (
+        quality[:, None, None] == 1
+    )
     velocity += slip * np.maximum(moving, leak)
-    lag: Floats = np.where(exact | (rng.random(count) < 0.12), 0, rng.uniform(1.2, 3.8, count))
+    lag: Floats = np.where(clean | (rng.random(count) < 0.2), rng.choice([0, 0.5], count), rng.uniform(1.2, 3.8, count))
     velocity = _at_steps(velocity, _STEP - lag[:, None])
 
     wobble = level(0.011, 0.8) * np.where(walker, 5 + 20 * (1 - moving), 1) * smooth_noise(1, 5)
-    heading = _at_steps(motion.heading[..., None], _STEP - (lag * rng.random(count))[:, None]) + wobble[..., :1]
+    heading = _at_steps(true_heading[..., None], _STEP - (lag * rng.random(count))[:, None]) + wobble[..., :1]
     heading += level(0.006, 0.8) * rng.standard_normal((count, 1, 1)) + np.pi * (level(1, 1) > 12)
 
-    born = np.where(rng.random(count) < 0.22, rng.integers(PAST_STEPS, size=count), -PAST_STEPS)[:, None]
+    # Where a pedestrian has no heading of its own, it is taken from the velocity.
+    derived = walker[..., 0] & (rng.random((count, 1)) < 0.4) & (length(velocity) > 0.2)
+    heading = np.where(derived, direction(velocity), heading[..., 0])
+
+    young = np.where(rng.random(count) < 0.22, rng.integers(PAST_STEPS, size=count), -PAST_STEPS)
+    born = np.maximum(young, motion.born)[:, None]
     # A smoother that has no past to look at drags a track's first positions towards its later ones.
-    width = rng.uniform(1, 4, (count, 1)) * (~exact & (rng.random(count) < 0.5))[:, None]
+    width = rng.uniform(1, 4, (count, 1)) * (~clean & (rng.random(count) < 0.5))[:, None]
     drag = 0.4 * width * np.exp(-np.maximum(_STEP - born, 0) / np.maximum(0.8 * width, 0.1))
     position += true_velocity * STEP_S * drag[..., None]
     ids = [str(each) for each in range(count)]
-    return Tracks(ids, motion.types, (born <= _STEP) & _sighted(count, rng), position, heading[..., 0], velocity)
+    types = np.where(rng.random(count) < 0.02, type_row("unknown"), motion.types)
+    return Tracks(ids, types, (born <= _STEP) & _sighted(count, rng), position, heading, velocity)
 
 
 def _at_steps(values: Floats, steps: Floats | Ints) -> Floats:

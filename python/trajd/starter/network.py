@@ -1,7 +1,7 @@
 """The starter network as it is trained. Some weights are kept in a form that learns faster, and exported as QCNet's."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
 import numpy as np
 import torch
@@ -10,8 +10,10 @@ from torch import Tensor, nn
 from trajd.arrays import Floats
 from trajd.data.model_file import Hyper, tensor_shapes
 from trajd.qcnet.graph import Graph
-from trajd.qcnet.layers import Attention, Fourier, Mlp
+from trajd.qcnet.layers import Fourier, Mlp
 from trajd.qcnet.network import Modes, QCNet
+from trajd.starter.tables import tabled_fourier
+from trajd.training.weights import bernstein, start_small
 
 # Each forecast encodes one step that looks far back, which costs a fraction of many steps that look a little way back.
 STARTER = Hyper(
@@ -30,9 +32,9 @@ STARTER = Hyper(
     num_t2m_steps=1,
     pl2pl_radius=4,
     pl2a_radius=30,
-    a2a_radius=25,
+    a2a_radius=30,
     pl2m_radius=70,
-    a2m_radius=50,
+    a2m_radius=60,
 )
 
 # The typical size of each value that a Fourier embedding takes. None is an angle.
@@ -40,14 +42,14 @@ _RANGES: dict[str, tuple[float | None, ...]] = {
     "x_pt_emb": (20,),
     "r_pt2pl_emb": (25, None, None),
     "r_pl2pl_emb": (25, None, None),
-    "x_a_emb": (0.7, None, 7, None),
+    "x_a_emb": (0.8, None, 8, None),
     "r_t_emb": (12, None, None, 12),
     "r_pl2a_emb": (15, None, None),
     "r_a2a_emb": (15, None, None),
     "r_t2m_emb": (12, None, None, 12),
     "r_pl2m_emb": (30, None, None),
     "r_a2m_emb": (25, None, None),
-    "y_emb": (30, 15),
+    "y_emb": (40, 15),
 }
 
 
@@ -56,7 +58,7 @@ class _Factored(nn.Module):
 
     def __init__(self, after: Tensor, before: Tensor, gain: float = 1.0) -> None:
         super().__init__()
-        self.after, self.before = after, before
+        self.after, self.before = (nn.Buffer(each, persistent=False) for each in (after, before))
         self.core = nn.Linear(len(before), after.shape[1])
         self.core.weight.data *= gain
         self.core.bias.data *= gain
@@ -114,29 +116,21 @@ def _smooth_output(head: Mlp, curves: Tensor, sizes: tuple[float, float]) -> Non
     head.mlp[3] = _Factored(after, torch.eye(STARTER.hidden_dim), gain=0.3)
 
 
-def _bernstein(steps: int, degree: int) -> Tensor:
-    t = torch.arange(1, steps + 1) / steps
-    return torch.stack([math.comb(degree, k) * t**k * (1 - t) ** (degree - k) for k in range(degree + 1)], dim=1)
-
-
 class TrainingNetwork(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.network = QCNet(STARTER)
+        start_small(self.network)
         for name, module in list(self.network.named_modules()):
             if isinstance(module, Fourier) and (ranges := _RANGES.get(name.rpartition(".")[2])):
                 _fix_frequencies(module, ranges)
-            elif isinstance(module, Attention):  # Small residual branches keep the input visible at the output.
-                module.attn_postnorm.weight.data.fill_(0.6 if "t2m" in name else 0.3)
-                module.ff_postnorm.weight.data.fill_(0.3)
-            elif isinstance(module, nn.Embedding) and not name.endswith("freqs"):
-                module.weight.data *= 0.5 if name.endswith("mode_emb") else 0.1
+                module.forward = partial(tabled_fourier, module)  # type: ignore[method-assign]
         decoder, future = self.network.decoder, STARTER.num_future_steps
         decoder.add_module("traj_emb", _Endpoint(STARTER.hidden_dim))
         decoder.gru_steps = 1
-        _smooth_output(decoder.to_loc_propose_pos, _bernstein(future // STARTER.num_recurrent_steps, 3), (0.5, 0.2))
-        _smooth_output(decoder.to_loc_refine_pos, _bernstein(future, 7)[:, 1:], (1.5, 1.5))
-        _smooth_output(decoder.to_scale_refine_pos, _bernstein(future, 3), (2.0, 2.0))
+        _smooth_output(decoder.to_loc_propose_pos, bernstein(future // STARTER.num_recurrent_steps, 3), (0.5, 0.2))
+        _smooth_output(decoder.to_loc_refine_pos, bernstein(future, 7)[:, 1:], (1.5, 1.5))
+        _smooth_output(decoder.to_scale_refine_pos, bernstein(future, 3), (2.0, 2.0))
         # Auxiliary heads give the encoders a useful gradient early in training.
         self.to_dynamics = nn.Linear(STARTER.hidden_dim, 3)
         self.to_shape = nn.Linear(STARTER.hidden_dim, 4)
@@ -149,4 +143,4 @@ class TrainingNetwork(nn.Module):
 
     def export(self) -> dict[str, Floats]:
         found = {name: reduce(getattr, name.split("."), self.network) for name in tensor_shapes(STARTER)}
-        return {name: np.array(torch.as_tensor(value).detach().numpy()) for name, value in found.items()}
+        return {name: np.array(torch.as_tensor(value).detach().cpu().numpy()) for name, value in found.items()}

@@ -1,105 +1,134 @@
 """The recipe of the starter model."""
 
-import pickle
+import multiprocessing
+import os
 from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
 from tqdm import tqdm
 
-from trajd.data.files import InputError, replacing
 from trajd.data.metrics import constant_velocity, fan, score
 from trajd.data.model_file import write_model
-from trajd.geometry import rotate
 from trajd.qcnet.tuning import keep_freed_memory
-from trajd.simulator.motion import FUTURE_POINTS, FUTURE_STRIDE, STEP_S
-from trajd.simulator.simulation import simulate
-from trajd.starter.batches import make_batch
+from trajd.simulator.motion import FUTURE_STEPS, STEP_S
+from trajd.simulator.simulation import Site, simulate
+from trajd.starter.batches import Batch, make_batch
 from trajd.starter.loss import batch_loss
 from trajd.starter.network import STARTER, TrainingNetwork
+from trajd.training.checkpoint import Checkpoint
 from trajd.training.soap import Soap
 
 NOTICE = "A starter model, trained only on simulated traffic: not for driving."
-MAX_SPEED_MPS = 25  # the top speed of the simulated traffic
-CHECKPOINT_VERSION = 1
-ROUND_STEPS = 80  # a round simulates new scenes, trains on them, and saves a checkpoint
-_VISITS = 5  # batches that each scene takes part in
-_SCENES_A_BATCH, _AGENTS_A_SCENE = 2, 44
-_NO_MAP_CHANCE = 0.07
-_PEAK_RATE = 3e-3
-_TRAINING, _VALIDATION = 0, 1  # random streams
+MAX_SPEED_MPS = 40  # the simulated traffic is seldom faster
+CHECKPOINT_VERSION = "starter 2"
+SAVE_STEPS = 80
+SITES_A_STEP, AGENTS_A_SITE = 4, 56
+_STEPS_A_SITE = 15  # how many sites are simulated, for a run's length
+_SHARDS, _THREADS = 2, 2  # On a CPU a batch is split, so that its parts stay in the cache and run side by side.
+_NO_MAP_CHANCE = 0.06
+_SURPRISES_FROM = 0.3  # of the run
+_PEAK_RATE = 2.5e-3
+_SITES, _VALIDATION, _BATCHES = 0, 1, 2  # random streams
 
 
-def train(output: Path, checkpoint: Path, seed: int, steps: int) -> TrainingNetwork:
-    """Carries on from `checkpoint` if it exists, and gives the model that an unbroken run would."""
+@dataclass(frozen=True, eq=False)
+class _Steps(Dataset[list[Batch]]):
+    """Each step's batch, in shards. It depends on the seed and the step alone."""
+
+    sites: Sequence[Site]
+    seed: int
+    steps: int
+    shards: int
+
+    def __getitem__(self, step: int) -> list[Batch]:
+        rng = np.random.default_rng([self.seed, _BATCHES, step])
+        drawn = np.split(rng.integers(len(self.sites), size=SITES_A_STEP), self.shards)
+        # Real drivers are less predictable than SUMO's. But lanes and queues are learned faster without that noise.
+        surprises = step >= _SURPRISES_FROM * self.steps
+        parts = ([self.sites[each] for each in part] for part in drawn)
+        return [make_batch(STARTER, part, AGENTS_A_SITE, _NO_MAP_CHANCE, surprises, rng) for part in parts]
+
+
+def train(output: Path, checkpoint_path: Path, seed: int, steps: int, device: torch.device) -> TrainingNetwork:
+    """Carries on from the checkpoint if it exists. On a CPU that gives the model that an unbroken run would."""
+    checkpoint = Checkpoint(checkpoint_path, {"version": CHECKPOINT_VERSION, "seed": seed, "steps": steps})
+    sites = simulate_sites(seed, _SITES, -(-steps // _STEPS_A_SITE))
     torch.manual_seed(seed)
-    torch.set_flush_denormal(True)
-    torch.set_num_threads(1)  # More threads are no faster here, and would change the result.
+    torch.set_num_threads(1)
     keep_freed_memory()
-    model = TrainingNetwork()
+    model = TrainingNetwork().to(device)
     optimiser = Soap(model.parameters())
-    recipe = {"version": CHECKPOINT_VERSION, "seed": seed, "steps": steps}
-    if checkpoint.exists():
-        _resume(checkpoint, recipe, model, optimiser)
-    with tqdm(total=steps, initial=optimiser.state["steps"], unit="step", desc="training", disable=None) as bar:
-        for first in range(optimiser.state["steps"], steps, ROUND_STEPS):
-            rng = np.random.default_rng([seed, _TRAINING, first])
-            count = min(ROUND_STEPS, steps - first)
-            scenes = [simulate(rng) for _ in range(-(-count * _SCENES_A_BATCH // _VISITS))]
-            drawn = np.concatenate([rng.permutation(len(scenes)) for _ in range(_VISITS)])
-            losses = []
-            for step, chosen in enumerate(np.split(drawn[: count * _SCENES_A_BATCH], count), start=first):
-                batch = make_batch(STARTER, [scenes[each] for each in chosen], _AGENTS_A_SCENE, _NO_MAP_CHANCE, rng)
-                if len(batch.futures):
-                    loss = batch_loss(model(batch.graph), batch, step / steps)
-                    torch.autograd.backward(loss)
-                    losses.append(loss.item())
-                optimiser.step(_rate(step, steps), longest_gradient=10.0)
-                bar.update()
-            bar.set_postfix(loss=f"{np.mean(losses):.2f}")
-            with replacing(checkpoint) as partial:
-                # "student" is the key under which every version has saved the network.
-                torch.save({"recipe": recipe, "student": model.state_dict(), "optimiser": optimiser.state}, partial)
+    if saved := checkpoint.load():
+        model.load_state_dict(saved["network"])
+        optimiser.state = saved["optimiser"]
+    left = range(optimiser.state["steps"], steps)
+    on_cpu = device.type == "cpu"
+    dataset = _Steps(sites, seed, steps, _SHARDS if on_cpu else 1)
+    loader = DataLoader(dataset, None, sampler=left, num_workers=1 if on_cpu else 3, multiprocessing_context="fork")
+    bar = tqdm(zip(left, loader, strict=True), "training", steps, initial=left.start, unit="step", disable=None)
+    with ThreadPoolExecutor(_THREADS, initializer=_prepare_thread) as threads:
+        for step, shards in bar:
+            loss = _differentiate(model, [each.to(device) for each in shards], step / steps, threads)
+            optimiser.step(_rate(step, steps), longest_gradient=10.0)
+            if (step + 1) % SAVE_STEPS == 0 or step + 1 == steps:
+                bar.set_postfix(loss=f"{loss:.2f}")
+                checkpoint.save({"network": model.state_dict(), "optimiser": optimiser.state})
     write_model(output, STARTER, model.export(), "starter", NOTICE, MAX_SPEED_MPS)
-    return model
+    return model.cpu().eval()
+
+
+def simulate_sites(seed: int, stream: int, count: int) -> list[Site]:
+    generators = (np.random.default_rng([seed, stream, number]) for number in range(count))
+    with multiprocessing.get_context("fork").Pool(min(len(os.sched_getaffinity(0)), max(count, 1))) as pool:
+        return list(tqdm(pool.imap(simulate, generators), "simulating", count, unit="site", disable=None))
+
+
+def _prepare_thread() -> None:
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(1)
+
+
+def _differentiate(model: TrainingNetwork, shards: list[Batch], progress: float, threads: ThreadPoolExecutor) -> Tensor:
+    """Sets the parameters' gradients, and returns the loss. Shards are summed in order, whichever ends first."""
+    parameters = [each for each in model.parameters() if each.requires_grad]
+    agents = sum(len(shard.future) for shard in shards)
+
+    def of_shard(shard: Batch) -> Sequence[Tensor]:
+        loss = batch_loss(model(shard.graph), shard, progress) * (len(shard.future) / agents)
+        return [loss.detach(), *torch.autograd.grad(loss, parameters, materialize_grads=True)]
+
+    found = list(threads.map(of_shard, [shard for shard in shards if len(shard.future)]))
+    sums: list[Tensor] = [sum(each[1:], each[0]) for each in zip(*found, strict=True)]
+    loss, *gradients = sums or [torch.zeros(())]
+    for parameter, gradient in zip(parameters, gradients, strict=False):
+        parameter.grad = gradient
+    return loss
 
 
 def _rate(step: int, steps: int) -> float:
     return _PEAK_RATE * min((step + 1) / 60, 1.0, (1 - step / steps) / 0.7 + 0.005)
 
 
-def _resume(checkpoint: Path, recipe: dict[str, int], model: TrainingNetwork, optimiser: Soap) -> None:
-    try:
-        saved = torch.load(checkpoint, weights_only=True)
-        if saved["recipe"] != recipe:
-            raise InputError(
-                f"{checkpoint} is from a run with {saved['recipe']}, not {recipe}; delete it to start anew"
-            )
-        model.load_state_dict(saved["student"])
-        optimiser.state = saved["optimiser"]
-    except (EOFError, LookupError, RuntimeError, TypeError, pickle.UnpicklingError) as error:
-        raise InputError(f"{checkpoint} is not a checkpoint of trajkit train; delete it to start anew") from error
-
-
-def validate(model: TrainingNetwork, scenes: int) -> dict[str, dict[str, float]]:
-    """Mean scores on simulated scenes that no seed trains on."""
-    times_s = np.arange(1, FUTURE_POINTS + 1) * FUTURE_STRIDE * STEP_S
+def validate(model: TrainingNetwork, count: int) -> dict[str, dict[str, float]]:
+    """Mean scores on simulated sites that no seed trains on."""
+    times_s = np.arange(1, FUTURE_STEPS + 1) * STEP_S
     scores: dict[str, list[dict[str, float]]] = defaultdict(list)
-    for scene in range(scenes):
-        simulation = simulate(np.random.default_rng([0, _VALIDATION, scene]))
+    for number, site in enumerate(simulate_sites(0, _VALIDATION, count)):
         for name, no_map_chance in (("model", 0.0), ("model, map withheld", 1.0)):
-            batch = make_batch(STARTER, [simulation], _AGENTS_A_SCENE, no_map_chance, np.random.default_rng(scene))
+            batch = make_batch(STARTER, [site], AGENTS_A_SITE, no_map_chance, True, np.random.default_rng(number))
             with torch.inference_mode():
                 modes = model.network(batch.graph)
-            points, truths = (
-                modes.position[:, :, FUTURE_STRIDE - 1 :: FUTURE_STRIDE].numpy(),
-                batch.futures[:, 0].numpy(),
-            )
-            scores[name] += map(score, points, modes.logit.softmax(dim=-1).numpy(), truths)
-        for velocity, truth in zip(
-            rotate(batch.tracks.velocity[:, -1], -batch.tracks.heading[:, -1]), truths, strict=True
-        ):
-            scores["constant velocity"].append(score(constant_velocity(velocity, times_s), np.ones(1), truth))
-            scores["fan"].append(score(fan(velocity, 0.0, times_s), np.ones(6), truth))
+            truths = batch.future.numpy()
+            scores[name] += map(score, modes.position.numpy(), modes.logit.softmax(dim=-1).numpy(), truths)
+            if not no_map_chance:
+                for velocity, truth in zip(batch.velocity.numpy(), truths, strict=True):
+                    scores["constant velocity"].append(score(constant_velocity(velocity, times_s), np.ones(1), truth))
+                    scores["fan"].append(score(fan(velocity, 0.0, times_s), np.ones(6), truth))
     return {name: {key: float(np.mean([row[key] for row in rows])) for key in rows[0]} for name, rows in scores.items()}

@@ -31,25 +31,27 @@ class Soap:
             torch.stack([torch.zeros_like(each) if each.grad is None else each.grad for each in group])
             for group in self._groups
         ]
-        norm = float(torch.stack([each.square().sum() for each in gradients]).sum().sqrt())
+        shrink = (longest_gradient / torch.stack([each.square().sum() for each in gradients]).sum().sqrt()).clamp(max=1)
         self.state["steps"] += 1
         for group, gradient, state in zip(self._groups, gradients, self.state["groups"], strict=True):
-            change = self._direction(gradient * min(1.0, longest_gradient / norm), state)
+            change = self._direction(gradient * shrink, state)
             if gradient.dim() == 3:
                 change += _DECAY * torch.stack(group)
-            for parameter, update in zip(group, change, strict=True):
-                parameter.sub_(update, alpha=rate)
+            torch._foreach_sub_(group, change.unbind(), alpha=rate)
+            for parameter in group:
                 parameter.grad = None
 
     def _direction(self, gradient: Tensor, state: dict[str, Tensor]) -> Tensor:
         steps = self.state["steps"]
+        state.update({name: value.to(gradient.device) for name, value in state.items()})  # as after resuming
         sides = [side for side in (1, 2) if gradient.dim() == 3 and gradient.shape[side] <= _WIDEST_ROTATED]
         for side in sides:
             outer = gradient @ gradient.mT if side == 1 else gradient.mT @ gradient
             statistics = state.setdefault(f"statistics{side}", outer).lerp_(outer, 1 - _MEMORY)
             if steps % _REFRESH_STEPS == 1 or steps < _REFRESH_STEPS:
                 floor = statistics.diagonal(dim1=1, dim2=2).mean(dim=1)[:, None, None] + 1e-30
-                state[f"basis{side}"] = torch.linalg.eigh(statistics / floor + 1e-5 * torch.eye(outer.shape[1]))[1]
+                scaled = (statistics / floor).cpu()  # A GPU is slower at many small decompositions.
+                state[f"basis{side}"] = torch.linalg.eigh(scaled + 1e-5 * torch.eye(outer.shape[1]))[1].to(outer.device)
 
         def rotated(matrices: Tensor, back: bool = False) -> Tensor:
             for side in sides:

@@ -120,7 +120,7 @@ def _fourier_inputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
         yield linear, 2 * torch.cat([strength, strength, own])
 
 
-def _bernstein(steps: int, degree: int) -> Tensor:
+def bernstein(steps: int, degree: int) -> Tensor:
     """[steps][degree + 1]"""
     t = torch.arange(1, steps + 1) / steps
     return torch.stack([math.comb(degree, k) * t**k * (1 - t) ** (degree - k) for k in range(degree + 1)], dim=1)
@@ -130,8 +130,8 @@ def _path_outputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
     """Each head's last layer, and the curves [outputs][curves] that it moves by."""
     hyper = network.hyper
     future, pace = hyper.num_future_steps, hyper.step_seconds / 0.1
-    piece = _bernstein(future // hyper.num_recurrent_steps, 3)
-    from_origin, slow = _bernstein(future, 7)[:, 1:], _bernstein(future, 3)
+    piece = bernstein(future // hyper.num_recurrent_steps, 3)
+    from_origin, slow = bernstein(future, 7)[:, 1:], bernstein(future, 3)
     heads: dict[str, tuple[Tensor, tuple[float, ...]]] = {
         "loc_propose_pos": (piece, (0.5 * pace, 0.2 * pace)),
         "loc_refine_pos": (from_origin, (1.5, 1.5)),
@@ -147,15 +147,21 @@ def _path_outputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
 
 
 @torch.no_grad()
-def new_network(hyper: Hyper, forgetful_gru: bool) -> QCNet:
-    """Random weights, from PyTorch's generator, that lie in the directions in which training moves them."""
-    network, bands = QCNet(hyper), hyper.num_freq_bands
+def start_small(network: QCNet) -> None:
+    """Scales down a new network's residual branches and embeddings."""
     for name, module in network.named_modules():
         if isinstance(module, Attention):  # Small residual branches keep the input visible at the output.
             module.attn_postnorm.weight.fill_(0.6 if "t2m" in name else 0.3)
             module.ff_postnorm.weight.fill_(0.3)
         elif isinstance(module, nn.Embedding):
             module.weight *= 0.5 if name.endswith("mode_emb") else 0.1
+
+
+@torch.no_grad()
+def new_network(hyper: Hyper, forgetful_gru: bool) -> QCNet:
+    """Random weights, from PyTorch's generator, that lie in the directions in which training moves them."""
+    network, bands = QCNet(hyper), hyper.num_freq_bands
+    start_small(network)
     for frequencies, _, size in _fourier_values(network):
         spread = torch.logspace(0, 1, bands, base=18 if size is None else 40)
         frequencies.copy_(spread.round() / (2 * math.pi) if size is None else spread / (8 * size))
