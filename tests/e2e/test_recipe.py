@@ -1,5 +1,12 @@
 """trajkit train without --data, for a few steps."""
 
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -104,11 +111,24 @@ def test_a_table_gives_the_embedding_and_its_gradients():
 def test_the_command(tmp_path):
     done = trajkit("train", "-o", tmp_path / "model", "--steps", 1, "--validation-scenes", 1)
     assert "constant velocity" in done.stdout and (tmp_path / "model.resume").exists()
+    assert "Traceback" not in done.stderr
     for path in (tmp_path / "model", STARTER_FILE):
         assert safe_open(path, "numpy").metadata()["max_speed_mps"] == "40"
         assert read_model(path)[0] == STARTER
     with Daemon(tmp_path / "model") as daemon, daemon.client() as client:
         assert "not for driving" in client.info.model.notice
+
+
+def test_ctrl_c_ends_the_simulation_quietly(tmp_path):
+    command = [Path(sys.executable).with_name("trajkit"), "train", "-o", tmp_path / "model"]
+    options = {"env": os.environ | {"TMPDIR": str(tmp_path)}, "stderr": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options) as run:
+        sites = set()
+        while run.poll() is None and len(sites) < 3:
+            sites |= set(tmp_path.glob("trajkit-*"))
+            time.sleep(0.02)
+        os.killpg(run.pid, signal.SIGINT)
+        assert b"Traceback" not in run.communicate()[1] and run.returncode == 128 + signal.SIGINT
 
 
 def test_another_file_in_the_resume_files_place_is_left_as_it_is(tmp_path):

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import signal
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,7 +32,7 @@ MAX_SPEED_MPS = 40  # the simulated traffic is seldom faster
 CHECKPOINT_VERSION = "starter 2"
 SAVE_STEPS = 80
 SITES_A_STEP, AGENTS_A_SITE = 4, 56
-_STEPS_A_SITE = 15  # how many sites are simulated, for a run's length
+_STEPS_A_SITE = 12  # how many sites are simulated, for a run's length
 _SHARDS, _THREADS = 2, 2  # On a CPU a batch is split, so that its parts stay in the cache and run side by side.
 _NO_MAP_CHANCE = 0.06
 _SURPRISES_FROM = 0.3  # of the run
@@ -86,8 +88,16 @@ def train(output: Path, checkpoint_path: Path, seed: int, steps: int, device: to
 
 def simulate_sites(seed: int, stream: int, count: int) -> list[Site]:
     generators = (np.random.default_rng([seed, stream, number]) for number in range(count))
-    with multiprocessing.get_context("fork").Pool(min(len(os.sched_getaffinity(0)), max(count, 1))) as pool:
+    workers = min(len(os.sched_getaffinity(0)), max(count, 1))
+    with multiprocessing.get_context("fork").Pool(workers, _prepare_worker) as pool:
         return list(tqdm(pool.imap(simulate, generators), "simulating", count, unit="site", disable=None))
+
+
+def _prepare_worker() -> None:
+    """The pool ends its workers with SIGTERM. They unwind without a word, and leave other signals to the command."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    for each in (signal.SIGINT, signal.SIGHUP):
+        signal.signal(each, signal.SIG_IGN)
 
 
 def _prepare_thread() -> None:
