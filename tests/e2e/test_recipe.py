@@ -89,7 +89,7 @@ def test_an_interrupted_run_ends_as_an_unbroken_one(tmp_path, monkeypatch, junct
 
 def test_it_learns(sites):
     torch.manual_seed(0)
-    model, batch = TrainingNetwork(), make_batch(STARTER, [sites["town"]], 10, 0.0, True, np.random.default_rng(0))
+    model, batch = TrainingNetwork(), make_batch(STARTER, [sites["town"]], 10, [True], True, np.random.default_rng(0))
     optimiser, losses = Soap(model.parameters()), []
     for _ in range(15):
         losses.append(batch_loss(model(batch.graph), batch, 0.2))
@@ -129,6 +129,7 @@ def test_ctrl_c_ends_the_simulation_quietly(tmp_path):
             time.sleep(0.02)
         os.killpg(run.pid, signal.SIGINT)
         assert b"Traceback" not in run.communicate()[1] and run.returncode == 128 + signal.SIGINT
+    assert not any(tmp_path.glob("trajkit-*"))
 
 
 def test_another_file_in_the_resume_files_place_is_left_as_it_is(tmp_path):

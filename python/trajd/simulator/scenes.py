@@ -13,6 +13,7 @@ from trajd.simulator.simulation import Site
 from trajd.simulator.windows import cut_windows, obstruct
 
 _FIRST_SAMPLE, _LAST_SAMPLES = 50, 35  # The roads must fill first, and a moment needs a future.
+_HURRIED_CHANCE = 0.1  # SUMO's drivers take every turn gently, and not all real ones do.
 
 
 def draw_scenes(site: Site, agents: int, surprises: bool, rng: Generator) -> tuple[Motion, Ints]:
@@ -33,7 +34,8 @@ def draw_scenes(site: Site, agents: int, surprises: bool, rng: Generator) -> tup
         nearest = away_m.argsort()[: min((away_m < reach_m).sum(), 32)]
         tracks.append(alive[nearest])
         samples.append(np.full(len(nearest), sample))
-        tempos.append(np.full(len(nearest), rng.lognormal(-0.03, 0.09)))
+        hurried = site.kind in ("town", "roundabout") and rng.random() < _HURRIED_CHANCE
+        tempos.append(np.full(len(nearest), rng.uniform(1.2, 1.7) if hurried else rng.lognormal(-0.03, 0.09)))
         if sum(map(len, tracks)) >= 0.7 * agents:
             break
     moments = np.repeat(np.arange(len(tracks)), [len(each) for each in tracks])

@@ -13,6 +13,8 @@ _KERNEL_STEPS = np.arange(-30, PAST_STEPS + 30)
 _WIDTHS = np.array([1.5, 2.5, 4, 6, 9, 14])  # steps
 _KERNELS = np.exp(-0.5 * ((_STEP[:, None] - _KERNEL_STEPS) / _WIDTHS[:, None, None]) ** 2)
 _KERNELS /= np.sqrt((_KERNELS**2).sum(axis=-1, keepdims=True))
+_FITTED_STEPS = 6
+_SLOPE = np.polyfit(np.arange(_FITTED_STEPS) * STEP_S, np.eye(_FITTED_STEPS), 1)[0]
 
 
 def observe(motion: Motion, rng: Generator) -> Tracks:
@@ -62,6 +64,14 @@ def observe(motion: Motion, rng: Generator) -> Tracks:
     derived = walker[..., 0] & (rng.random((count, 1)) < 0.4) & (length(velocity) > 0.2)
     heading = np.where(derived, direction(velocity), heading[..., 0])
 
+    # Some trackers send only noisy positions. The daemon fits their velocity, and may take the heading from that too.
+    # It matters most where no lane steadies the forecast.
+    bare = rng.random(count) < np.where((motion.lane < 0) & ~motion.parked & ~walker[:, 0, 0], 0.45, 0.08)
+    position[bare] = (true_position + rng.uniform(0.02, 0.09, (count, 1, 1)) * white_noise())[bare]
+    velocity[bare] = _fitted_velocity(position[bare])
+    derived = bare[:, None] & (rng.random((count, 1)) < 0.7) & (length(velocity) > 0.5)
+    heading = np.where(derived, direction(velocity), heading)
+
     young = np.where(rng.random(count) < 0.22, rng.integers(PAST_STEPS, size=count), -PAST_STEPS)
     born = np.maximum(young, motion.born)[:, None]
     # A smoother that has no past to look at drags a track's first positions towards its later ones.
@@ -71,6 +81,12 @@ def observe(motion: Motion, rng: Generator) -> Tracks:
     ids = [str(each) for each in range(count)]
     types = np.where(rng.random(count) < 0.02, type_row("unknown"), motion.types)
     return Tracks(ids, types, (born <= _STEP) & _sighted(count, rng), position, heading, velocity)
+
+
+def _fitted_velocity(position: Floats) -> Floats:
+    """The slope of a line through the last few positions."""
+    velocity = np.lib.stride_tricks.sliding_window_view(position, _FITTED_STEPS, axis=1) @ _SLOPE
+    return np.pad(velocity, ((0, 0), (_FITTED_STEPS - 1, 0), (0, 0)), "edge")
 
 
 def _at_steps(values: Floats, steps: Floats | Ints) -> Floats:

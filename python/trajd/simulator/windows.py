@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.random import Generator
 
-from trajd.arrays import Floats, Ints
+from trajd.arrays import Bools, Floats, Ints
 from trajd.data.tracks import type_row
 from trajd.geometry import length, unit
 from trajd.simulator.motion import FUTURE_STEPS, NOW, PAST_STEPS, STEP_S, Motion
@@ -57,11 +57,8 @@ def cut_windows(
     rows = now[:, None] + elapsed - elapsed[:, NOW, None]
     poses = _spline(traffic.poses, rows, first, last)
     exists = (rows >= first[:, None] + 2) & (rows <= last[:, None] - 2)
-    jumps = (
-        (length(np.diff(poses[..., :2], 2, axis=1)) > _HARDEST_ACCELERATION * STEP_S**2)
-        & exists[:, 2:]
-        & exists[:, :-2]
-    )
+    simulated_acceleration = length(np.diff(poses[..., :2], 2, axis=1)) / (tempo[:, None] * STEP_S) ** 2
+    jumps = (simulated_acceleration > _HARDEST_ACCELERATION) & exists[:, 2:] & exists[:, :-2]
     born = np.where(exists[:, 0], -PAST_STEPS, np.minimum(exists.argmax(axis=1), NOW))
     has_future = exists[:, NOW] & exists[:, -1] & ~jumps.any(axis=1)
     poses = _wander(poses, walker, rng)
@@ -73,7 +70,7 @@ def cut_windows(
 def obstruct(drivers: Motion, rng: Generator) -> tuple[Motion, Motion]:
     """Some of the drivers as they would brake, early or late, for a car that stands in their way, and those cars."""
     count, steps = len(drivers.types), len(_TIMES_S)
-    travelled_m = length(np.diff(drivers.poses[..., :2], axis=1, prepend=drivers.poses[:, :1, :2])).cumsum(axis=1)
+    travelled_m = _travelled_m(drivers.poses)
     speed = (travelled_m[:, NOW] - travelled_m[:, NOW - 1]) / STEP_S
     begin_s, braking_s = rng.uniform(-2, 1.5, count), (speed + 1) / rng.uniform(1.3, 3.6, count)
     done = ((_TIMES_S - begin_s[:, None]) / braking_s[:, None]).clip(0, 1)
@@ -89,10 +86,22 @@ def obstruct(drivers: Motion, rng: Generator) -> tuple[Motion, Motion]:
     return replace(drivers, poses=poses)[chosen], replace(cars, has_future=np.full(count, False))[chosen]
 
 
+def straighten(motion: Motion, chosen: Bools) -> Motion:
+    """The chosen agents keep their pace, on a straight line along their present heading."""
+    travelled_m, now = _travelled_m(motion.poses), motion.poses[:, NOW, None]
+    ahead = (travelled_m - travelled_m[:, NOW, None])[..., None] * unit(now[..., 2])
+    straight = now + np.dstack([ahead, np.zeros_like(travelled_m)])
+    return replace(motion, poses=np.where(chosen[:, None, None], straight, motion.poses))
+
+
+def _travelled_m(poses: Floats) -> Floats:
+    return length(np.diff(poses[..., :2], axis=1, prepend=poses[:, :1, :2])).cumsum(axis=1)
+
+
 def _wander(poses: Floats, walker: Floats, rng: Generator) -> Floats:
     """Moves each path sideways by an amount that changes with the distance travelled, and most in turns."""
     count = len(poses)
-    travelled_m = length(np.diff(poses[..., :2], axis=1, prepend=poses[:, :1, :2])).cumsum(axis=1)
+    travelled_m = _travelled_m(poses)
     spacing_m = np.where(walker, 4, 8 + 0.17 * travelled_m[:, -1]) * rng.uniform(0.7, 1.5, count)
     turn = np.minimum(np.abs(np.diff(poses[:, ::7, 2], axis=1)).sum(axis=1), 1.2)
     size_m = np.where(walker, 0.3, 0.13 + 0.22 * turn) * rng.lognormal(0, 0.5, count) * (rng.random(count) > 0.07)

@@ -17,9 +17,10 @@ from trajd.simulator.motion import NOW, PAST_STEPS, STEP_S, Motion
 from trajd.simulator.scenes import draw_scenes
 from trajd.simulator.simulation import Site
 from trajd.simulator.tracker import observe
+from trajd.simulator.windows import straighten
 
 _SITES_APART_M = 10_000.0
-_LEFT_HAND_CHANCE, _LIVE_CHANCE = 0.25, 0.75
+_LEFT_HAND_CHANCE, _LIVE_CHANCE, _STRAIGHT_CHANCE = 0.25, 0.75, 0.6
 # Those who wait or keep off the lanes are quickly learned, so only some are forecast, and count for the rest.
 _WAITING_KEPT, _OFF_LANE_KEPT = 0.35, 0.65
 _ROUTE_POINTS = 96
@@ -44,18 +45,19 @@ class Batch:
 
 
 def make_batch(
-    hyper: Hyper, sites: Sequence[Site], agents_each: int, no_map_chance: float, surprises: bool, rng: Generator
+    hyper: Hyper, sites: Sequence[Site], agents_each: int, has_maps: Sequence[bool], surprises: bool, rng: Generator
 ) -> Batch:
     """Takes about `agents_each` agents from each site, at moments that do not see each other but share its map."""
     motions, maps, worlds, route_points, off_lane = [], [], [], [], []
-    for place, site in enumerate(sites):
+    for place, (site, has_map) in enumerate(zip(sites, has_maps, strict=True)):
         motion, moments = draw_scenes(site, agents_each, surprises, rng)
         polygons = site.maps[rng.integers(len(site.maps))]
-        has_map = rng.random() >= no_map_chance
         apart_m = length(polygons.poses[:, None, :2] - motion.poses[:, NOW, :2])
         polygons = polygons[np.asarray((apart_m < hyper.pl2m_radius).any(axis=1)) & has_map]
         off_lane.append(motion.lane < 0)
-        motion = replace(motion, lane=np.where(has_map, motion.lane, -1))
+        if not has_map:  # It should then expect mostly straight roads, and not take noise for a turn.
+            motion = straighten(motion, (motion.lane >= 0) & (rng.random(len(moments)) < _STRAIGHT_CHANCE))
+            motion = replace(motion, lane=np.full_like(motion.lane, -1))
         # The same site serves at another size, and mirrored for left-hand traffic.
         size, side = rng.lognormal(0, 0.05), -1 if rng.random() < _LEFT_HAND_CHANCE else 1
         scale, shift = np.array([size, side * size, side]), np.array([place * _SITES_APART_M, 0, 0])

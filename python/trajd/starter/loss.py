@@ -26,13 +26,14 @@ def _errors(points: Tensor, truth: Tensor) -> Tensor:
     return 0.6 * distances[..., -1] + 0.4 * distances.mean(dim=-1)
 
 
-def _off_lane(points: Tensor, batch: Batch) -> Tensor:
+def _off_lane(points: Tensor, shares: Tensor, batch: Batch) -> Tensor:
     """[agents]: how far the modes stray from the nearest open lane, whichever one the agent goes on to take."""
-    points = points[:, :, 19::20].flatten(1, 2)
+    points = points[:, :, 14::15].flatten(1, 2)
     nearest = torch.cdist(points.detach(), batch.route_points[..., :2]).min(dim=-1)
     route_point = batch.route_points.gather(1, nearest.indices[..., None].expand(-1, -1, 4))
     aside = ((points - route_point[..., :2]) * route_point[..., 2:]).sum(dim=-1)
-    return ((1 + aside.square()).log() * (nearest.values < 15)).mean(dim=-1) * batch.on_map
+    strays = ((1 + aside.square()).log() * (nearest.values < 15)).view(*shares.shape, -1).mean(dim=-1)
+    return (strays * shares).sum(dim=-1) * batch.on_map
 
 
 def _kinks(points: Tensor) -> Tensor:
@@ -46,7 +47,7 @@ def batch_loss(outputs: tuple[Modes, Tensor, Tensor], batch: Batch, progress: fl
     proposed, refined = _errors(modes.proposal, truth), _errors(modes.position, truth)
     winner = refined.argmin(dim=1)
     # Later on, the likeliest mode also claims futures that lie a little nearer to another. So the others spread out.
-    favour = float(np.interp(progress, (0.3, 0.4, 0.52, 0.6), (0, 0.55, 0.55, 0.68)))
+    favour = float(np.interp(progress, (0.3, 0.4, 0.52, 0.6), (0, 0.55, 0.55, 0.7)))
     best = (refined * (1 - favour * (modes.logit == modes.logit.amax(dim=1, keepdim=True)))).amin(dim=1)
 
     # Winner takes all: the future trains its nearest mode. The others get a small share, so that none goes unused.
@@ -57,7 +58,9 @@ def batch_loss(outputs: tuple[Modes, Tensor, Tensor], batch: Batch, progress: fl
     loss = loss + 0.25 * ((3 * modes.logit).softmax(dim=-1) * refined).sum(dim=1)
     # The smoothness terms start late, after the modes have spread over the turns.
     polish = min(max(progress - 0.25, 0.0) / 0.1, 1.0)
-    loss = loss + 0.1 * (1 + polish) * (_off_lane(modes.position, batch) + _off_lane(modes.proposal, batch))
+    # A mode that runs between two routes must move to one of them, or become unlikely.
+    shares = (0.1 + 0.2 * polish) / refined.shape[1] + 0.6 * polish * modes.logit.softmax(dim=-1)
+    loss = loss + _off_lane(modes.position, shares, batch) + _off_lane(modes.proposal, shares, batch)
     if polish:
         loss = loss + 0.5 * polish * (_kinks(modes.position) + _kinks(modes.proposal))
 

@@ -3,10 +3,9 @@
 import multiprocessing
 import os
 import signal
-import sys
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,9 +31,9 @@ MAX_SPEED_MPS = 40  # the simulated traffic is seldom faster
 CHECKPOINT_VERSION = "starter 2"
 SAVE_STEPS = 80
 SITES_A_STEP, AGENTS_A_SITE = 4, 56
-_STEPS_A_SITE = 12  # how many sites are simulated, for a run's length
+_STEPS_A_SITE = 14  # how many sites are simulated, for a run's length
 _SHARDS, _THREADS = 2, 2  # On a CPU a batch is split, so that its parts stay in the cache and run side by side.
-_NO_MAP_CHANCE = 0.06
+_NO_MAP_CHANCE = 0.22
 _SURPRISES_FROM = 0.3  # of the run
 _PEAK_RATE = 2.5e-3
 _SITES, _VALIDATION, _BATCHES = 0, 1, 2  # random streams
@@ -55,7 +54,12 @@ class _Steps(Dataset[list[Batch]]):
         # Real drivers are less predictable than SUMO's. But lanes and queues are learned faster without that noise.
         surprises = step >= _SURPRISES_FROM * self.steps
         parts = ([self.sites[each] for each in part] for part in drawn)
-        return [make_batch(STARTER, part, AGENTS_A_SITE, _NO_MAP_CHANCE, surprises, rng) for part in parts]
+        return [make_batch(STARTER, part, AGENTS_A_SITE, _has_maps(part, rng), surprises, rng) for part in parts]
+
+
+def _has_maps(sites: Sequence[Site], rng: np.random.Generator) -> list[bool]:
+    """Rings keep theirs, since nobody could follow one without it."""
+    return [rng.random() >= _NO_MAP_CHANCE or site.kind in ("roundabout", "circuit") for site in sites]
 
 
 def train(output: Path, checkpoint_path: Path, seed: int, steps: int, device: torch.device) -> TrainingNetwork:
@@ -89,15 +93,18 @@ def train(output: Path, checkpoint_path: Path, seed: int, steps: int, device: to
 def simulate_sites(seed: int, stream: int, count: int) -> list[Site]:
     generators = (np.random.default_rng([seed, stream, number]) for number in range(count))
     workers = min(len(os.sched_getaffinity(0)), max(count, 1))
-    with multiprocessing.get_context("fork").Pool(workers, _prepare_worker) as pool:
-        return list(tqdm(pool.imap(simulate, generators), "simulating", count, unit="site", disable=None))
+    pool = ProcessPoolExecutor(workers, multiprocessing.get_context("fork"), _prepare_worker)
+    try:
+        return list(tqdm(pool.map(simulate, generators), "simulating", count, unit="site", disable=None))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _prepare_worker() -> None:
-    """The pool ends its workers with SIGTERM. They unwind without a word, and leave other signals to the command."""
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    for each in (signal.SIGINT, signal.SIGHUP):
-        signal.signal(each, signal.SIG_IGN)
+    """Ctrl-C is for the command, which lets each worker finish its site. Its handlers must not run here."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def _prepare_thread() -> None:
@@ -131,13 +138,13 @@ def validate(model: TrainingNetwork, count: int) -> dict[str, dict[str, float]]:
     times_s = np.arange(1, FUTURE_STEPS + 1) * STEP_S
     scores: dict[str, list[dict[str, float]]] = defaultdict(list)
     for number, site in enumerate(simulate_sites(0, _VALIDATION, count)):
-        for name, no_map_chance in (("model", 0.0), ("model, map withheld", 1.0)):
-            batch = make_batch(STARTER, [site], AGENTS_A_SITE, no_map_chance, True, np.random.default_rng(number))
+        for name, has_map in (("model", True), ("model, map withheld", False)):
+            batch = make_batch(STARTER, [site], AGENTS_A_SITE, [has_map], True, np.random.default_rng(number))
             with torch.inference_mode():
                 modes = model.network(batch.graph)
             truths = batch.future.numpy()
             scores[name] += map(score, modes.position.numpy(), modes.logit.softmax(dim=-1).numpy(), truths)
-            if not no_map_chance:
+            if has_map:
                 for velocity, truth in zip(batch.velocity.numpy(), truths, strict=True):
                     scores["constant velocity"].append(score(constant_velocity(velocity, times_s), np.ones(1), truth))
                     scores["fan"].append(score(fan(velocity, 0.0, times_s), np.ones(6), truth))
