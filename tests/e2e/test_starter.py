@@ -57,5 +57,6 @@ def test_on_real_scenes(av2, starter):
     exact = json.loads(trajkit("eval", av2, "--connect", starter.address, "--json").stdout)["scored"]
     with Daemon(None, "precision=fast") as daemon:
         fast = json.loads(trajkit("eval", av2, "--connect", daemon.address, "--json").stdout)["scored"]
-    assert exact["minFDE6"] <= 0.7 * exact["fan"]["minFDE6"]
+    assert exact["minFDE6"] <= 0.5 * exact["fan"]["minFDE6"]
+    assert exact["minFDE1"] < exact["constant_velocity"]["minFDE1"]
     assert abs(fast["minFDE6"] - exact["minFDE6"]) < 0.01

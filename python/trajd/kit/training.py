@@ -11,7 +11,7 @@ from trajd.kit.importing import add_drive_options, drive_options
 from trajd.training.options import TrainingOptions
 from trajd.training.sizes import SIZES
 
-STARTER_STEPS = 14_000  # what config/starter.safetensors was trained for
+STARTER_STEPS = 14_000
 _ONLY_WITH_DATA = (
     "validation",
     "parent",
