@@ -279,10 +279,11 @@ static int available_sets(const instruction_set_t *sets[3]) {
     return count;
 }
 
-/* Whether two vector additions can run beside two multiply-adds, as on AMD's cores from Zen 3 on. */
-static bool has_separate_adders(void) {
+/* On AMD's cores from Zen 5 on. Zen 4 has separate adders too, but measures slower with pairs. */
+static bool pairs_are_faster(void) {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h");
+    return __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h") &&
+           !__builtin_cpu_is("amdfam19h");
 #else
     return false;
 #endif
@@ -325,7 +326,7 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
     }
     self->set = set;
     self->packing = set->packing;
-    self->packing.has_pairs &= has_separate_adders();
+    self->packing.has_pairs &= pairs_are_faster();
     self->threads = options->threads;
     self->half_keys = options->half_keys;
     k_backend *backend = &self->base;
