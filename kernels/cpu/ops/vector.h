@@ -17,9 +17,15 @@
 #include "base/numbers.h"
 #include "kernels/cpu/worker.h"
 
-/* Forced inlining makes tile sizes constants, so that loops are unrolled and sums stay in registers. */
+/* Forced inlining makes tile sizes constants, so that loops are unrolled and sums stay in registers. Clang
+ * would take over ten minutes to instrument the result for the fuzzers. */
+#if defined(__clang__) && defined(__SANITIZE_ADDRESS__)
+#define INLINE static inline
+#define UNROLLED
+#else
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 typedef float vec_t __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec_t __attribute__((vector_size(LANES * sizeof(float))));
