@@ -11,7 +11,7 @@ static const double MAX_MISS_M = 1;
 
 /* The leading mode is the one that is published as the likeliest. It stays so until the model finds another
  * this many times as likely. */
-static const double TAKEOVER_RATIO = 1.5;
+static const double TAKEOVER_RATIO = 2;
 
 struct track {
     char id[OBJECT_ID_BYTES]; /* first, so that tracks compare as strings */

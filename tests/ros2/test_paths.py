@@ -81,7 +81,7 @@ def test_the_likeliest_path_is_steady_in_noise_and_still_follows_a_change(daemon
             forecast = client.predict(trajd.Frame(stamp_ns(step), states, map=None if step else lanes))
             others = [traffic.modes_of(each, forecast, np.arange(1, 13) / 2, first=1) for each in found.objects]
             leaders = [(set(range(6)) - set(ranks)).pop() for ranks in others]
-            assert (forecast.probability[:, 0] <= 1.501 * forecast.probability[range(cars), leaders]).all()
+            assert (forecast.probability[:, 0] <= 2.001 * forecast.probability[range(cars), leaders]).all()
             ours.append(forecast.mode_index[range(cars), leaders])
             theirs.append(forecast.mode_index[:, 0])
             our_ends.append([ros.positions(each)[0, -1] for each in found.objects] - at)
