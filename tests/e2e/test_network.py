@@ -30,7 +30,8 @@ def forecast(network, scene, step, **options):
 
 
 def assert_daemon_agrees(model, scene, steps, max_neighbours=300):
-    network = QCNet.load(model)
+    """The judge runs in float64. In float32 its own rounding can take up the whole tolerance with trained weights."""
+    network = QCNet.load(model).double()
     with Daemon(model, f"max_neighbours={max_neighbours}") as daemon:
         for step, found in stream(daemon, scene, steps).items():
             assert_exact(as_expected(found), forecast(network, scene, step, max_neighbours=max_neighbours))
