@@ -63,6 +63,8 @@ typedef struct {
     const float *bias; /* [out] */
     int in, out;       /* both padded */
     k_precision precision;
+    /* A hint that x has many zeros. Only k_embedding.out and k_attention.contract may have it. */
+    bool follows_relu;
 } k_matrix;
 
 enum { K_MATRIX_SPARE_ROWS = 2 };
@@ -299,6 +301,9 @@ typedef struct {
 
 typedef enum { K_CPU, K_CUDA } k_kind;
 
+/* How AVX-512 multiplies: see cpu/ops/paired_product.h. Each way runs on any processor that has the set. */
+typedef enum { K_FASTEST_PAIRING, K_NO_PAIRS, K_FEW_PAIRS, K_MANY_PAIRS } k_pairing;
+
 typedef struct {
     k_kind kind;
     k_precision precision;
@@ -308,6 +313,7 @@ typedef struct {
     const char *cuda_library;    /* CUDA: the shared object, or "" to look beside the program */
     bool *has_seen_gpu;          /* CUDA: NULL, or set if CUDA lists any GPU, even when opening then fails */
     bool half_keys;              /* CPU: see k_keys */
+    k_pairing pairing;           /* CPU: only tests choose one */
 } k_options;
 
 /* What the model must know of a back end to plan its memory. Getting it opens nothing, so it needs no GPU. */

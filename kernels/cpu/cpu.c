@@ -279,14 +279,20 @@ static int available_sets(const instruction_set_t *sets[3]) {
     return count;
 }
 
-/* On AMD's cores from Zen 5 on. Zen 4 has separate adders too, but measures slower with pairs. */
-static bool pairs_are_faster(void) {
+/* Of the processors with AVX-512, only AMD's have adders that are separate from their multipliers. */
+static k_pairing fastest_pairing(void) {
 #if defined(__x86_64__)
-    return __builtin_cpu_is("amd") && !__builtin_cpu_is("amdfam15h") && !__builtin_cpu_is("amdfam17h") &&
-           !__builtin_cpu_is("amdfam19h");
-#else
-    return false;
+    if (__builtin_cpu_is("amd"))
+        return __builtin_cpu_is("amdfam19h") ? K_FEW_PAIRS : K_MANY_PAIRS;
 #endif
+    return K_NO_PAIRS;
+}
+
+static int choose_pairs(const instruction_set_t *set, k_pairing wanted) {
+    k_pairing pairing = wanted == K_FASTEST_PAIRING ? fastest_pairing() : wanted;
+    if (!set->has_pairs || pairing == K_NO_PAIRS)
+        return 0;
+    return pairing == K_FEW_PAIRS ? CPU_FEW_PAIRS : CPU_MANY_PAIRS;
 }
 
 static void choose_products(k_backend *backend, const instruction_set_t *set, k_precision precision) {
@@ -326,7 +332,7 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
     }
     self->set = set;
     self->packing = set->packing;
-    self->packing.has_pairs &= pairs_are_faster();
+    self->packing.pairs = choose_pairs(set, options->pairing);
     self->threads = options->threads;
     self->half_keys = options->half_keys;
     k_backend *backend = &self->base;

@@ -14,8 +14,8 @@ static void pack_floats(const k_matrix *matrix, const float *plain, int panel_co
     }
 }
 
-static void pack_pairs(const k_matrix *matrix, const float *plain, int panel_columns) {
-    int in = matrix->in, out = matrix->out;
+static void pack_pairs(const k_matrix *matrix, const float *plain, int pairs) {
+    int in = matrix->in, out = matrix->out, panel_columns = cpu_paired_columns(pairs);
     for (int c = 0; c < out; c++) {
         int first = c - c % panel_columns, columns = min_int(panel_columns, out - first);
         float *head = (float *)matrix->data + first * (CPU_PANEL_HEAD_ROWS + in) + (c - first),
@@ -27,8 +27,8 @@ static void pack_pairs(const k_matrix *matrix, const float *plain, int panel_col
         for (int k = 0; k < in; k++)
             weights[k * columns] = plain[k * out + c] * inverse;
         for (int k = 0; k < in; k++)
-            if (k % K_PAD < CPU_PAIRS)
-                products += (double)weights[k * columns] * weights[(k + CPU_PAIRS) * columns];
+            if (k % K_PAD < pairs)
+                products += (double)weights[k * columns] * weights[(k + pairs) * columns];
         head[0] = squares == 0 ? 0 : 1 / inverse;
         head[columns] = (float)-products;
     }
@@ -89,10 +89,10 @@ static void pack_integers(const k_matrix *matrix, const float *plain, const cpu_
 }
 
 void cpu_pack(const k_matrix *matrix, const float *plain, const cpu_packing_t *packing, int bits) {
-    if (bits == 32 && packing->has_pairs)
-        pack_pairs(matrix, plain, packing->paired_columns);
+    if (bits == 32 && cpu_is_paired(matrix, packing))
+        pack_pairs(matrix, plain, packing->pairs);
     else if (bits == 32)
-        pack_floats(matrix, plain, packing->panel_columns);
+        pack_floats(matrix, plain, matrix->follows_relu ? packing->sparse_columns : packing->panel_columns);
     else
         pack_integers(matrix, plain, packing, bits);
 }

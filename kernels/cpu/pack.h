@@ -35,15 +35,25 @@ typedef struct {
     /* The products of 8-bit weights 0, 1, 4 and 5 of every eight are summed in 16 bits, as are those of the
      * other four. Columns are scaled so that no row can make such a sum overflow. */
     bool has_short_sums;
-    /* Float32 matrices have paired panels, of this width. See ops/paired_product.h. */
-    bool has_pairs;
-    int paired_columns;
+    int sparse_columns; /* of the float panels of a matrix that follows a ReLU */
+    /* Unless this is 0, other float32 matrices have paired panels. In every K_PAD terms along the depth, term
+     * k pairs with term k + pairs, for each k below `pairs`. See ops/paired_product.h. */
+    int pairs;
 } cpu_packing_t;
 
 enum { CPU_PANEL_HEAD_ROWS = K_MATRIX_SPARE_ROWS };
 
-/* In every K_PAD terms along the depth, term k pairs with term k + CPU_PAIRS, for each k below CPU_PAIRS. */
-enum { CPU_PAIRS = 5 };
+/* Zen 5 is fastest with many pairs. Zen 4 finishes only two vector instructions in a cycle, loads included,
+ * so it gains only with few pairs, and with square tiles, which load least. */
+enum { CPU_FEW_PAIRS = 3, CPU_MANY_PAIRS = 5 };
+
+static inline int cpu_paired_columns(int pairs) {
+    return pairs == CPU_FEW_PAIRS ? 64 : 32;
+}
+
+static inline bool cpu_is_paired(const k_matrix *matrix, const cpu_packing_t *packing) {
+    return packing->pairs > 0 && !matrix->follows_relu;
+}
 
 /* The power of two whose square brings `mean_square` between 1/2 and 2, or as near as 2^63 can. */
 static inline float cpu_inverse_root(float mean_square) {
@@ -56,7 +66,7 @@ static inline float cpu_inverse_root(float mean_square) {
 
 /* The words that each column takes. `bits` is 8 or 16 for integers, and 32 for floats. */
 static inline int cpu_column_words(const k_matrix *matrix, const cpu_packing_t *packing, int bits) {
-    return matrix->in * bits / 32 + (bits < 32 || packing->has_pairs ? CPU_PANEL_HEAD_ROWS : 0);
+    return matrix->in * bits / 32 + (bits < 32 || cpu_is_paired(matrix, packing) ? CPU_PANEL_HEAD_ROWS : 0);
 }
 
 /* `plain` is [in][out]. */

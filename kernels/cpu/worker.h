@@ -28,6 +28,7 @@ struct k_worker {
     union {           /* a product's rows: [rows, padded][max(4 * width, inner)] */
         void *quantised;
         float *scaled;
+        uint64_t *nonzero_terms;
     };
     float *row_scales, *row_sums;          /* [rows] */
     int32_t *row_pairs;                    /* [rows] */
@@ -55,6 +56,7 @@ typedef struct {
     /* Whether this processor has the set's products of 8-bit integers, and those of 16 if the set has any. */
     bool (*has_integers)(void);
     bool has_shorts;
+    bool has_pairs;  /* see ops/paired_product.h */
     k_operations op; /* only the operations that use vectors */
 } instruction_set_t;
 

@@ -24,16 +24,23 @@ static bool tests_cuda(void) {
     return strcmp(setting("TRAJD_TEST_BACKEND", "cpu"), "cuda") == 0;
 }
 
-static int list_sets(const char *names[]) {
-    static const char *const all[] = {"avx512", "avx2", "neon", "portable"};
+typedef struct {
+    const char *name;
+    k_pairing pairing;
+} set_t;
+
+static const set_t SETS[] = {{"avx512", K_FEW_PAIRS}, {"avx512", K_MANY_PAIRS}, {"avx512", K_NO_PAIRS},
+                             {"avx2", K_NO_PAIRS},    {"neon", K_NO_PAIRS},     {"portable", K_NO_PAIRS}};
+
+static int list_sets(set_t found[]) {
     int count = 0;
-    for (int i = 0; i < COUNT_OF(all); i++) {
+    for (int i = 0; i < COUNT_OF(SETS); i++) {
         failure_t why;
-        k_backend *backend =
-            k_open(&(k_options){.kind = K_CPU, .threads = 1, .instruction_set = all[i]}, &why);
+        const char *name = SETS[i].name;
+        k_backend *backend = k_open(&(k_options){.kind = K_CPU, .threads = 1, .instruction_set = name}, &why);
         if (backend) {
-            if (strcmp(setting("TRAJD_TEST_INSTRUCTION_SET", all[i]), all[i]) == 0)
-                names[count++] = all[i];
+            if (strcmp(setting("TRAJD_TEST_INSTRUCTION_SET", name), name) == 0)
+                found[count++] = SETS[i];
             backend->close(backend);
         }
     }
@@ -41,8 +48,8 @@ static int list_sets(const char *names[]) {
 }
 
 int harness_instruction_sets(void) {
-    const char *names[4];
-    return tests_cuda() ? 1 : list_sets(names);
+    set_t found[COUNT_OF(SETS)];
+    return tests_cuda() ? 1 : list_sets(found);
 }
 
 /* A back end that has choices gets one more: the standard shape with the general kernels. */
@@ -56,12 +63,14 @@ void harness_choose_general(harness_t *h) {
 }
 
 static harness_t open_on(harness_t h, int variant) {
-    const char *names[4] = {0};
-    int sets = tests_cuda() ? 1 : list_sets(names);
+    set_t found[COUNT_OF(SETS)] = {0};
+    int sets = tests_cuda() ? 1 : list_sets(found);
+    set_t set = found[variant % max_int(sets, 1)];
     k_options options = {.kind = tests_cuda() ? K_CUDA : K_CPU,
                          .precision = h.precision,
                          .threads = 1,
-                         .instruction_set = names[variant % max_int(sets, 1)],
+                         .instruction_set = set.name,
+                         .pairing = set.pairing,
                          .device = setting("TRAJD_TEST_DEVICE", "0"),
                          .cuda_library = setting("TRAJD_TEST_CUDA_LIBRARY", ""),
                          .half_keys = h.half_keys};

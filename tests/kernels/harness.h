@@ -36,7 +36,8 @@ extern const int ROW_COUNTS[12];
 /* The number of variants, for a loop test. Each is an instruction set, a shape and a precision. */
 int harness_variants(void);
 harness_t harness_open(int variant);
-/* The number of instruction sets. The variants below this number differ only in their instruction set. */
+/* The number of instruction sets, with AVX-512 once for each k_pairing. The variants below it differ only in
+ * that. */
 int harness_instruction_sets(void);
 /* The same for a CPU with precision = fast and half keys. Each is an instruction set and a shape. Matrices
  * are K_EXACT until the test says otherwise. */

@@ -10,14 +10,20 @@ static void blocked_matrix(harness_t *h, int in, int blocks, int used, int strid
     for (int i = 0; i < in * out; i++)
         ((float *)data.host)[i] = i % stride < used ? (float)(harness_random(h) * sqrt(3.0 / in)) : 0;
     mirror_t bias = harness_rows(h, blocks, used, stride, has_bias ? 0.3 : 0);
-    *host = (k_matrix){data.host, bias.host, padded_in, out, h->precision};
-    *device = (k_matrix){data.device, bias.device, padded_in, out, h->precision};
+    *host = (k_matrix){data.host, bias.host, padded_in, out, h->precision, false};
+    *device = (k_matrix){data.device, bias.device, padded_in, out, h->precision, false};
     failure_t why;
     ck_assert_msg(h->backend->store_matrix(h->backend, device, data.host, &why), "%s", why.text);
 }
 
 void random_matrix(harness_t *h, int in, int out, bool has_bias, k_matrix *host, k_matrix *device) {
     blocked_matrix(h, in, 1, out, round_up(out, K_PAD), has_bias, host, device);
+}
+
+static void mark_after_relu(harness_t *h, const k_matrix *host, k_matrix *device) {
+    failure_t why;
+    device->follows_relu = true;
+    ck_assert_msg(h->backend->store_matrix(h->backend, device, host->data, &why), "%s", why.text);
 }
 
 static void random_norm(harness_t *h, k_norm *host, k_norm *device) {
@@ -49,6 +55,7 @@ void random_attention(harness_t *h, k_attention pair[2]) {
     random_matrix(h, inner, hidden, true, BOTH(pair, out));
     blocked_matrix(h, hidden, 1, 4 * hidden, 4 * width, true, BOTH(pair, expand));
     random_matrix(h, 4 * width, hidden, true, BOTH(pair, contract));
+    mark_after_relu(h, BOTH(pair, contract));
     random_norm(h, BOTH(pair, out_norm));
     random_norm(h, BOTH(pair, ff_norm));
     random_plain(h, hidden, inner, inner, BOTH(pair, edge_key));
@@ -124,6 +131,7 @@ void random_embedding(harness_t *h, int values, int thirds, k_embedding *host, k
     random_norm(h, &host->norm, &device->norm);
     blocked_matrix(h, h->shape.hidden, thirds, h->shape.hidden, h->shape.width, true, &host->out,
                    &device->out);
+    mark_after_relu(h, &host->out, &device->out);
 }
 
 static k_matrix stored_again(harness_t *h, k_matrix host, k_matrix device, k_precision precision) {

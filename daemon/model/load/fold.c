@@ -83,6 +83,7 @@ k_norm load_norm(loader_t *loader, const char *prefix, const char *name) {
 void fold_begin(loader_t *loader, int in, int out) {
     loader->in = in;
     loader->out = out;
+    loader->follows_relu = false;
     if (loader->file)
         memset(loader->scratch.draft, 0, (size_t)(in + 1) * (size_t)out * sizeof(float));
 }
@@ -107,6 +108,7 @@ static bool read_linear(loader_t *loader, const char *prefix, const linear_part_
 
 /* W (g x + b) + c = (W g) x + (W b + c) */
 void fold_add(loader_t *loader, const char *prefix, linear_part_t part) {
+    loader->follows_relu = part.follows_relu;
     int inputs = part.inputs ? part.inputs : part.columns;
     float gain[K_MAX_WIDTH], shift[K_MAX_WIDTH];
     if (!loader->file || !read_linear(loader, prefix, &part) ||
@@ -133,6 +135,7 @@ void fold_add(loader_t *loader, const char *prefix, linear_part_t part) {
 /* (x W + b) D + c = x (W D) + (b D + c) */
 void fold_precede(loader_t *loader, const char *prefix, const char *name) {
     int hidden = loader->shape.hidden, out = loader->out;
+    loader->follows_relu = true;
     if (!loader->file ||
         !read_linear(loader, prefix, &(linear_part_t){.name = name, .rows = hidden, .columns = hidden}))
         return;
@@ -153,7 +156,8 @@ void fold_precede(loader_t *loader, const char *prefix, const char *name) {
 }
 
 k_matrix fold_store(loader_t *loader, k_precision precision) {
-    k_matrix matrix = {.in = loader->in, .out = loader->out, .precision = precision};
+    k_matrix matrix = {
+        .in = loader->in, .out = loader->out, .precision = precision, .follows_relu = loader->follows_relu};
     const k_backend *backend = loader->backend;
     matrix.data = ARENA_TAKE(loader->arena, char,
                              backend && backend->matrix_bytes ? backend->matrix_bytes(backend, &matrix)

@@ -27,6 +27,7 @@ typedef struct {
     bool has_narrow_tables;
     fold_scratch_t scratch;
     int in, out;         /* the draft's rows and columns */
+    bool follows_relu;   /* the draft's k_matrix.follows_relu */
     bool failed;         /* if set, `why` has the first cause */
     bool backend_failed; /* the cause is the back end, and not the file */
     failure_t *why;
@@ -45,6 +46,7 @@ typedef struct {
     int rows, columns;        /* of the weight */
     int first_column, inputs; /* the columns to take; 0 inputs means all */
     axis_t in, out;
+    bool follows_relu;
     int draft_column; /* the draft's column where it begins */
     const char *norm; /* PREFIX.NORM is a layer norm before it, whose weight and bias are folded in */
     double scale;     /* 0 means 1 */
@@ -68,7 +70,7 @@ k_norm load_norm(loader_t *loader, const char *prefix, const char *name);
 /* Starts a draft filled with zeros. `in` and `out` must include any padding. */
 void fold_begin(loader_t *loader, int in, int out);
 void fold_add(loader_t *loader, const char *prefix, linear_part_t part);
-/* Puts the Linear layer PREFIX.NAME, from hidden_dim to hidden_dim, in front of the draft. */
+/* Puts the Linear layer PREFIX.NAME, from a ReLU of hidden_dim to hidden_dim, in front of the draft. */
 void fold_precede(loader_t *loader, const char *prefix, const char *name);
 k_matrix fold_store(loader_t *loader, k_precision precision);
 /* Stores the draft unpacked and row-major, with the bias as its last row. */

@@ -99,7 +99,8 @@ static k_attention load_attention(loader_t *loader, const layer_name_t *layer, k
                            .unbiased = true};
     linear_part_t out = {.name = "to_out", .rows = hidden, .columns = heads, .in = AXIS_HEADS};
     linear_part_t expand = {.name = "ff_mlp.0", .rows = 4 * hidden, .columns = hidden, .norm = "ff_prenorm"};
-    linear_part_t contract = {.name = "ff_mlp.3", .rows = hidden, .columns = 4 * hidden};
+    linear_part_t contract = {
+        .name = "ff_mlp.3", .rows = hidden, .columns = 4 * hidden, .follows_relu = true};
     loaded.gate = load_linear(loader, prefix, gate, inner, inner);
     loaded.out = load_linear(loader, prefix, out, inner, width);
     loaded.expand = load_linear(loader, prefix, expand, width, 4 * width);
@@ -126,7 +127,7 @@ static k_mlp load_mlp(loader_t *loader, const char *prefix, int outputs) {
 static void load_embedding_outputs(weights_t *weights, loader_t *loader, embedding_kind_t first,
                                    embedding_kind_t last) {
     int hidden = loader->shape.hidden, width = loader->shape.width;
-    linear_part_t out = {.name = "to_out.2", .rows = hidden, .columns = hidden};
+    linear_part_t out = {.name = "to_out.2", .rows = hidden, .columns = hidden, .follows_relu = true};
     for (embedding_kind_t kind = first; kind <= last; kind++)
         weights->embeddings[kind].out = load_linear(loader, embedding_name(kind), out, width, width);
 }

@@ -16,13 +16,13 @@ typedef struct {
     bool relu;
     float *out;
     ptrdiff_t out_stride;
-} integer_product_t;
+} packed_product_t;
 
 /* One panel of a product whose rows have been quantised. A word is 32 bits: two or four integers along the
  * depth. */
 typedef struct {
-    integer_product_t product; /* its `start` and `out` begin at the panel's first column */
-    const float *a, *b;        /* [rows][words], and the packed panel */
+    packed_product_t product; /* its `start` and `out` begin at the panel's first column */
+    const float *a, *b;       /* [rows][words], and the packed panel */
     int words;
     const float *row_scales;
     const int32_t *row_pairs; /* sum_short_pairs of each row, or NULL to multiply without pairs */
@@ -94,7 +94,7 @@ INLINE void quantise_rows(k_worker *worker, const float *x, int rows, int depth,
 INLINE void finish_integer_tile(const integer_panel_t *p, int row, vec_t sum[INTEGER_TILE_ROWS][TILE_VECTORS],
                                 int rows, int vectors) {
     static const float zeros[INTEGER_PANEL];
-    const integer_product_t product = p->product;
+    const packed_product_t product = p->product;
     const float *start = product.start ? product.start + row * product.start_stride : zeros;
     ptrdiff_t start_stride = product.start ? product.start_stride : 0;
     float *out = product.out + row * product.out_stride;
@@ -172,7 +172,7 @@ INLINE void integer_panel_of(const integer_panel_t *p, int vectors, int bits) {
 
 enum { SHORT_PAIR_TILE_ROWS = 4, SHORT_PAIR_MIN_ROWS = 16 };
 
-#if SET_HAS_SHORT_PAIRS
+#if SET_HAS_PAIRS
 INLINE void short_pair_tile(const integer_panel_t *p, int row, int rows, int vectors, const char **prefetch,
                             ptrdiff_t prefetch_bytes) {
     vec_t sum[INTEGER_TILE_ROWS][TILE_VECTORS];
@@ -207,15 +207,14 @@ __attribute__((noinline)) static void short_pair_panel(const integer_panel_t *p)
 
 /* ---- A whole product ---- */
 
-INLINE void multiply_in(k_worker *worker, const k_matrix *matrix, const integer_product_t *product,
-                        int bits) {
+INLINE void multiply_in(k_worker *worker, const k_matrix *matrix, const packed_product_t *product, int bits) {
     quantise_rows(worker, product->x, product->rows, matrix->in, bits);
     integer_panel_t p = {.product = *product,
                          .a = worker->quantised,
                          .words = matrix->in * bits / 32,
                          .row_scales = worker->row_scales};
-#if SET_HAS_SHORT_PAIRS
-    if (bits == 16 && worker->packing.has_pairs && product->rows >= SHORT_PAIR_MIN_ROWS &&
+#if SET_HAS_PAIRS
+    if (bits == 16 && worker->packing.pairs > 0 && product->rows >= SHORT_PAIR_MIN_ROWS &&
         matrix->out >= INTEGER_PANEL) {
         for (int row = 0; row < product->rows; row++)
             worker->row_pairs[row] = sum_short_pairs(p.a + row * p.words, p.words);
@@ -227,7 +226,7 @@ INLINE void multiply_in(k_worker *worker, const k_matrix *matrix, const integer_
         p.product.out = product->out + first;
         p.b = (const float *)matrix->data + first * cpu_column_words(matrix, &worker->packing, bits);
         int columns = min_int(INTEGER_PANEL, matrix->out - first);
-#if SET_HAS_SHORT_PAIRS
+#if SET_HAS_PAIRS
         if (p.row_pairs && columns == INTEGER_PANEL) {
             short_pair_panel(&p);
             continue;
@@ -241,12 +240,12 @@ INLINE void multiply_in(k_worker *worker, const k_matrix *matrix, const integer_
 }
 
 __attribute__((noinline)) static void multiply_bytes(k_worker *worker, const k_matrix *matrix,
-                                                     const integer_product_t *product) {
+                                                     const packed_product_t *product) {
     multiply_in(worker, matrix, product, 8);
 }
 
 __attribute__((noinline)) static void multiply_shorts(k_worker *worker, const k_matrix *matrix,
-                                                      const integer_product_t *product) {
+                                                      const packed_product_t *product) {
     if (SET_HAS_SHORTS)
         multiply_in(worker, matrix, product, 16);
 }
@@ -254,7 +253,7 @@ __attribute__((noinline)) static void multiply_shorts(k_worker *worker, const k_
 #endif
 
 /* Returns false, having done nothing, if the matrix is packed as floats. */
-INLINE bool multiply_integers(k_worker *worker, const k_matrix *matrix, integer_product_t product) {
+INLINE bool multiply_integers(k_worker *worker, const k_matrix *matrix, packed_product_t product) {
     int bits = worker->owner->product_bits[matrix->precision];
 #if SET_HAS_BYTES
     if (bits < 32)

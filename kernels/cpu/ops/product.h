@@ -3,6 +3,7 @@
 #define TRAJD_KERNELS_CPU_OPS_PRODUCT_H
 
 #include "kernels/cpu/ops/paired_product.h"
+#include "kernels/cpu/ops/sparse_product.h"
 
 enum { TILE_ROWS = 6, PANEL_COLUMNS = TILE_VECTORS * LANES };
 
@@ -87,8 +88,14 @@ static void multiply_plain(product_t p, int columns) {
 
 /* Multiplies p.a, [rows][in], by a packed matrix. */
 static void multiply(k_worker *worker, const k_matrix *matrix, product_t p) {
-    integer_product_t scaled = {p.a, p.rows, p.start, p.start_stride, p.relu, p.out, p.out_stride};
-    if (multiply_integers(worker, matrix, scaled) || multiply_pairs(worker, matrix, scaled))
+    packed_product_t packed = {p.a, p.rows, p.start, p.start_stride, p.relu, p.out, p.out_stride};
+    if (multiply_integers(worker, matrix, packed))
+        return;
+    if (matrix->follows_relu) {
+        multiply_sparse(worker, matrix, &packed);
+        return;
+    }
+    if (multiply_pairs(worker, matrix, packed))
         return;
     p.a_row_stride = p.depth = matrix->in;
     p.a_depth_stride = 1;

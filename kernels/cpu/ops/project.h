@@ -9,8 +9,12 @@
 /* Some of a packed matrix's columns. `first` is a multiple of PANEL_COLUMNS. */
 static k_matrix columns_of(const k_worker *worker, const k_matrix *matrix, int first, int count) {
     int words = cpu_column_words(matrix, &worker->packing, worker->owner->product_bits[matrix->precision]);
-    return (k_matrix){(float *)matrix->data + first * words, matrix->bias + first, matrix->in, count,
-                      matrix->precision};
+    return (k_matrix){(float *)matrix->data + first * words,
+                      matrix->bias + first,
+                      matrix->in,
+                      count,
+                      matrix->precision,
+                      false};
 }
 
 /* The result goes through the scratch a few panels at a time, so that it fits however wide the matrix is. */

@@ -6,7 +6,6 @@
  *   LANES           The floats in a vector.
  *   TILE_VECTORS    The width of a product's tile.
  *   BYTE_TILE_ROWS  The height of an 8-bit product's tile.
- *   PAIRED_TILE_ROWS  The height of a paired product's tile.
  *   BYTE_WORDS      The words along the depth that vec_dot_bytes takes at once.
  *   BYTE_OFFSET     See cpu_packing_t. */
 #ifndef TRAJD_KERNELS_CPU_OPS_VECTOR_H
@@ -26,6 +25,8 @@
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
+
+enum { CACHE_LINE = 64 };
 
 typedef float vec_t __attribute__((vector_size(LANES * sizeof(float))));
 typedef int32_t ivec_t __attribute__((vector_size(LANES * sizeof(float))));
@@ -65,6 +66,8 @@ INLINE vec_t vec_fma(vec_t a, vec_t b, vec_t c);
 /* These two propagate a NaN in `b`. */
 INLINE vec_t vec_max(vec_t a, vec_t b);
 INLINE vec_t vec_min(vec_t a, vec_t b);
+/* Bit i is set unless lane i is zero. */
+INLINE unsigned vec_nonzero_lanes(vec_t a);
 /* Each lane becomes the sum of the lanes that are a multiple of `period`, a power of two, away from it. */
 INLINE vec_t vec_reduce(vec_t a, int period);
 /* Lane i is from[i % period]. It may read a whole vector. */
@@ -105,7 +108,7 @@ INLINE vec_t vec_dot_bytes(vec_t sum, const float *a, const vec_t b[BYTE_WORDS])
 INLINE void store_shorts(void *to, const float *x, vec_t inverse);
 INLINE vec_t vec_dot_shorts(vec_t sum, const float *a, vec_t b);
 #endif
-#if SET_HAS_SHORT_PAIRS
+#if SET_HAS_PAIRS
 /* Adds the dot product of a[0] + b1 and a[1] + b0. */
 INLINE vec_t vec_dot_short_pair(vec_t sum, const float *a, vec_t b0, vec_t b1);
 /* The sum of the dot products of words 0 and 1 of every four. */

@@ -8,8 +8,9 @@ void reference_branch(const k_shape *shape, const k_branch *branch, double value
         sinusoids[bands + band] = sin(2 * GEOMETRY_PI * value * branch->frequency[band]);
     }
     sinusoids[2 * bands] = value;
-    reference_linear(&(k_matrix){(void *)branch->first, branch->first_bias, 2 * bands + 1, width, K_EXACT},
-                     sinusoids, hidden);
+    reference_linear(
+        &(k_matrix){(void *)branch->first, branch->first_bias, 2 * bands + 1, width, K_EXACT, false},
+        sinusoids, hidden);
     reference_norm(shape, &branch->norm, hidden, hidden);
     reference_relu(hidden, width);
     for (int i = 0; i < width; i++)

@@ -5,10 +5,8 @@
 #define SET_NAME "avx2"
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 1
-#define SET_HAS_PAIRS 1
-#define SET_HAS_SHORT_PAIRS 0
+#define SET_HAS_PAIRS 0
 enum { LANES = 8, TILE_VECTORS = 2, BYTE_TILE_ROWS = 3, BYTE_WORDS = 2, BYTE_OFFSET = 128 };
-enum { PAIRED_TILE_ROWS = 4 };
 
 #include "kernels/cpu/ops/vector.h"
 
@@ -22,6 +20,10 @@ INLINE vec_t vec_max(vec_t a, vec_t b) {
 
 INLINE vec_t vec_min(vec_t a, vec_t b) {
     return _mm256_min_ps(a, b);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec_t a) {
+    return (unsigned)_mm256_movemask_ps(_mm256_cmp_ps(a, _mm256_setzero_ps(), _CMP_NEQ_UQ));
 }
 
 INLINE vec_t vec_reduce(vec_t a, int period) {

@@ -6,9 +6,7 @@
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 1
 #define SET_HAS_PAIRS 1
-#define SET_HAS_SHORT_PAIRS 1
 enum { LANES = 16, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 128 };
-enum { PAIRED_TILE_ROWS = 8 };
 
 #include "kernels/cpu/ops/vector.h"
 
@@ -22,6 +20,10 @@ INLINE vec_t vec_max(vec_t a, vec_t b) {
 
 INLINE vec_t vec_min(vec_t a, vec_t b) {
     return _mm512_min_ps(a, b);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec_t a) {
+    return _mm512_cmpneq_ps_mask(a, _mm512_setzero_ps());
 }
 
 INLINE vec_t vec_reduce(vec_t a, int period) {

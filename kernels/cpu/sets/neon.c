@@ -8,7 +8,6 @@
 #define SET_HAS_BYTES 1
 #define SET_HAS_SHORTS 0
 #define SET_HAS_PAIRS 0
-#define SET_HAS_SHORT_PAIRS 0
 enum { LANES = 4, TILE_VECTORS = 4, BYTE_TILE_ROWS = 6, BYTE_WORDS = 1, BYTE_OFFSET = 0 };
 
 #include "kernels/cpu/ops/vector.h"
@@ -23,6 +22,10 @@ INLINE vec_t vec_max(vec_t a, vec_t b) {
 
 INLINE vec_t vec_min(vec_t a, vec_t b) {
     return vminq_f32(a, b);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec_t a) {
+    return vaddvq_u32(vbicq_u32((uint32x4_t){1, 2, 4, 8}, vceqzq_f32(a)));
 }
 
 INLINE vec_t vec_reduce(vec_t a, int period) {

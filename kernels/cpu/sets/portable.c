@@ -4,7 +4,6 @@
 #define SET_HAS_BYTES 0
 #define SET_HAS_SHORTS 0
 #define SET_HAS_PAIRS 0
-#define SET_HAS_SHORT_PAIRS 0
 enum { LANES = 4, TILE_VECTORS = 2, BYTE_WORDS = 1, BYTE_OFFSET = 0 };
 
 #include "kernels/cpu/ops/vector.h"
@@ -19,6 +18,11 @@ INLINE vec_t vec_max(vec_t a, vec_t b) {
 
 INLINE vec_t vec_min(vec_t a, vec_t b) {
     return vec_select(a < b, a, b);
+}
+
+INLINE unsigned vec_nonzero_lanes(vec_t a) {
+    ivec_t bits = (a != 0) & (ivec_t){1, 2, 4, 8};
+    return (unsigned)(bits[0] | bits[1] | bits[2] | bits[3]);
 }
 
 INLINE vec_t vec_reduce(vec_t a, int period) {
