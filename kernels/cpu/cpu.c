@@ -97,14 +97,17 @@ static bool start(k_backend *backend, const k_shape *shape, const k_capacity *ca
     arena_t arena =
         arena_over(scratch, cpu_scratch_bytes(&(k_options){.threads = self->threads}, shape, capacity));
     self->workers = workers_layout(self->threads, shape, capacity, &arena);
+    self->pool = thread_pool_create(self->threads, why);
     for (int i = 0; i < self->threads; i++) {
         self->workers[i]->owner = backend;
+        self->workers[i]->set = self->set;
+        self->workers[i]->pool = self->pool;
+        self->workers[i]->team = self->workers;
         self->workers[i]->thread = i;
         self->workers[i]->stage = K_STAGES;
         self->workers[i]->half_keys = self->half_keys;
         self->workers[i]->packing = self->packing;
     }
-    self->pool = thread_pool_create(self->threads, why);
     return self->pool != NULL;
 }
 
@@ -155,41 +158,6 @@ static void mark(k_worker *worker, k_stage stage) {
 /* A CPU has no launches to save. */
 static void batch(k_worker *worker, k_batch kind, int receivers) {
     (void)worker, (void)kind, (void)receivers;
-}
-
-typedef struct {
-    const k_worker *issuer;
-    const k_attention *layer;
-    const k_edges *edges;
-    const k_keys *keys;
-    int group;
-    float *x;
-} attend_job_t;
-
-static void attend_half(void *context, int half, int thread) {
-    const attend_job_t *job = context;
-    const cpu_t *self = (cpu_t *)job->issuer->owner;
-    k_worker *worker = self->workers[thread];
-    int middle = divide_up(job->edges->receivers, 2), first = half * middle;
-    k_edges edges = {job->edges->features, job->edges->spans + first,
-                     half ? job->edges->receivers - middle : middle};
-    if (worker != job->issuer)
-        mark(worker, job->issuer->stage);
-    self->set->op.attend(worker, job->layer, &edges, job->keys, job->group,
-                         job->x + first * job->group * worker->shape.width);
-    if (worker != job->issuer)
-        mark(worker, K_STAGES);
-}
-
-/* Runs an attention layer, and hands half of its receivers to an idle thread if there is one. This balances
- * the load, since chunks are seldom equal and cores seldom equally fast. A row's result does not depend on
- * which thread computes it. */
-static void attend_sharing_work(k_worker *worker, const k_attention *layer, const k_edges *edges,
-                                const k_keys *keys, int group, float *x) {
-    const cpu_t *self = (cpu_t *)worker->owner;
-    if (edges->receivers < 2 || !thread_pool_split(self->pool, worker->thread, attend_half,
-                                                   &(attend_job_t){worker, layer, edges, keys, group, x}))
-        self->set->op.attend(worker, layer, edges, keys, group, x);
 }
 
 /* The scratch memory belongs to the thread. The model's workspace belongs to the job, so it is the same from
@@ -351,7 +319,8 @@ k_backend *cpu_open(const k_options *options, failure_t *why) {
                            .replay = replay,
                            .finish = finish,
                            .inspect = inspect};
-    backend->op.attend = attend_sharing_work;
+    backend->op.attend = cpu_attend;
+    backend->op.gru = cpu_gru;
     backend->op.search = cpu_search;
     backend->op.trace = cpu_trace;
     backend->op.copy_rows = cpu_copy_rows;

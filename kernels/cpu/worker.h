@@ -3,6 +3,7 @@
 #define TRAJD_KERNELS_CPU_WORKER_H
 
 #include "kernels/cpu/pack.h"
+#include "kernels/cpu/thread_pool.h"
 #include "kernels/grid.h"
 
 /* Long lists of rows are processed in blocks that stay in the cache. This is a multiple of every tile's
@@ -14,6 +15,9 @@ enum { CPU_MAX_KINKS = K_MAX_WIDTH };
 
 struct k_worker {
     k_backend *owner;
+    const struct instruction_set *set;
+    thread_pool_t *pool;
+    k_worker *const *team; /* every thread's worker */
     int thread;
     k_shape shape;
     bool half_keys;
@@ -50,17 +54,31 @@ static inline int cpu_score_stride(const k_shape *shape, int group) {
            K_PAD;
 }
 
+/* Some of the steps of `gru`. `h` holds the state before them, and gets the one after. */
 typedef struct {
+    const k_gru *cell;
+    const k_feature *points;
+    int rows, first_step, end_step;
+    float *h;
+} gru_part_t;
+
+typedef struct instruction_set {
     const char *name;
     cpu_packing_t packing;
     /* Whether this processor has the set's products of 8-bit integers, and those of 16 if the set has any. */
     bool (*has_integers)(void);
     bool has_shorts;
     bool has_pairs;  /* see ops/paired_product.h */
-    k_operations op; /* only the operations that use vectors */
+    k_operations op; /* only the operations that use vectors, but for `gru` */
+    void (*gru_steps)(k_worker *, const gru_part_t *);
 } instruction_set_t;
 
 extern const instruction_set_t cpu_set_portable, cpu_set_avx2, cpu_set_avx512, cpu_set_neon;
+
+/* These run the set's operations, and share their work with idle threads. */
+void cpu_attend(k_worker *worker, const k_attention *layer, const k_edges *edges, const k_keys *keys,
+                int group, float *x);
+void cpu_gru(k_worker *worker, const k_gru *cell, const k_feature *points, int rows, float *h);
 
 /* The operations that need no vectors. */
 void cpu_search(k_worker *worker, const k_search *search);

@@ -11,10 +11,6 @@ const instruction_set_t SET = {
     .has_pairs = SET_HAS_PAIRS,
     .has_integers = has_integers,
     .has_shorts = SET_HAS_SHORTS,
-    .op = {.embed = embed,
-           .project = project,
-           .project_edges = project_edges,
-           .attend = attend,
-           .mlp = mlp,
-           .gru = gru},
+    .op = {.embed = embed, .project = project, .project_edges = project_edges, .attend = attend, .mlp = mlp},
+    .gru_steps = gru_steps,
 };

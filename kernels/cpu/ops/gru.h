@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/ops/embed.h"
 
-/* Rows go through all their steps in blocks, whose products stay near the processor. */
+/* Rows go through their steps in blocks, whose products stay near the processor. */
 enum { GRU_BLOCK_ROWS = 48 };
 
 /* Updates h from the input's and the state's products, i and u, each [rows][3][width]. The gates get a loop
@@ -23,16 +23,15 @@ INLINE void gru_update(float *i, const float *u, int rows, int width, float *h, 
     }
 }
 
-static void gru(k_worker *worker, const k_gru *cell, const k_feature *points, int rows, float *h) {
+static void gru_steps(k_worker *worker, const gru_part_t *part) {
+    const k_gru *cell = part->cell;
     int width = worker->shape.width, steps = worker->shape.steps;
-    for (int row = 0; row < rows; row++)
-        memcpy(h + row * width, cell->initial, (size_t)width * sizeof *h);
-    for (int first = 0; first < rows; first += GRU_BLOCK_ROWS) {
-        int count = min_int(GRU_BLOCK_ROWS, rows - first);
-        float *state = h + first * width;
-        for (int step = 0; step < steps; step++) {
+    for (int first = 0; first < part->rows; first += GRU_BLOCK_ROWS) {
+        int count = min_int(GRU_BLOCK_ROWS, part->rows - first);
+        float *state = part->h + first * width;
+        for (int step = part->first_step; step < part->end_step; step++) {
             bool is_early = step < cell->early.steps;
-            embed_block(worker, &cell->input, points + first * steps + step, steps, count, is_early,
+            embed_block(worker, &cell->input, part->points + first * steps + step, steps, count, is_early,
                         worker->narrow);
             linear(worker, is_early ? &cell->early.input : &cell->input.out, worker->narrow, count,
                    worker->wide, 3 * width);
@@ -44,10 +43,6 @@ static void gru(k_worker *worker, const k_gru *cell, const k_feature *points, in
                 gru_update(worker->wide, worker->wider, count, width, state, false);
         }
     }
-    /* tanh(0) is not exactly 0, so the padding has to be zeroed again. */
-    for (int row = 0; row < rows; row++)
-        for (int c = worker->shape.hidden; c < width; c++)
-            h[row * width + c] = 0;
 }
 
 #endif

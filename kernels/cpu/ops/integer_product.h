@@ -170,7 +170,7 @@ INLINE void integer_panel_of(const integer_panel_t *p, int vectors, int bits) {
  * which saves a quarter of the multiplications. The sums may wrap on the way, and end as the same integers.
  * With few rows, reading the weights takes the time, and nothing is gained. */
 
-enum { SHORT_PAIR_TILE_ROWS = 4, SHORT_PAIR_MIN_ROWS = 16 };
+enum { SHORT_PAIR_TILE_ROWS = 4, SHORT_PAIR_MIN_ROWS = 8 };
 
 #if SET_HAS_PAIRS
 INLINE void short_pair_tile(const integer_panel_t *p, int row, int rows, int vectors, const char **prefetch,
