@@ -10,10 +10,10 @@ from torch import Tensor, nn
 from trajd.arrays import Floats
 from trajd.data.model_file import Hyper, tensor_shapes
 from trajd.qcnet.graph import Graph
-from trajd.qcnet.layers import Fourier, Mlp
+from trajd.qcnet.layers import Fourier
 from trajd.qcnet.network import Modes, QCNet
 from trajd.starter.tables import tabled_fourier
-from trajd.training.weights import bernstein, start_small
+from trajd.training.weights import fourier_strengths, path_curves, start_small
 
 # Each forecast encodes one step that looks far back, which costs a fraction of many steps that look a little way back.
 STARTER = Hyper(
@@ -37,7 +37,7 @@ STARTER = Hyper(
     a2m_radius=60,
 )
 
-# The typical size of each value that a Fourier embedding takes. None is an angle.
+# The typical size of each value that a Fourier embedding takes, within the starter's radii. None is an angle.
 _RANGES: dict[str, tuple[float | None, ...]] = {
     "x_pt_emb": (20,),
     "r_pt2pl_emb": (25, None, None),
@@ -100,20 +100,12 @@ def _fix_frequencies(fourier: Fourier, ranges: tuple[float | None, ...]) -> None
     fourier.freqs.weight.requires_grad_(False)
     for value, size in enumerate(ranges):
         if size is None:
-            harmonics = torch.tensor([1.0, 2, 3, 4, 6, 8, 12, 18])
-            frequencies, strength, linear = harmonics / (2 * math.pi), harmonics**-0.6, 0.0
+            frequencies = torch.tensor([1.0, 2, 3, 4, 6, 8, 12, 18]) / (2 * math.pi)
         else:
-            octaves = 1.7 ** torch.arange(8.0)
-            frequencies, strength, linear = octaves / (8 * size), octaves**-0.6, 1 / size
+            frequencies = 1.7 ** torch.arange(8.0) / (8 * size)
         fourier.freqs.weight.data[value] = frequencies
-        before = torch.cat([strength, strength, torch.tensor([linear])]).diag() * 2
+        before = fourier_strengths(frequencies, size).diag()
         fourier.mlps[value].add_module("0", _Factored(torch.eye(STARTER.hidden_dim), before))
-
-
-def _smooth_output(head: Mlp, curves: Tensor, sizes: tuple[float, float]) -> None:
-    """Makes a head's x and y each a sum of a few curves, [steps][curves]."""
-    after = torch.kron(curves.contiguous(), torch.tensor(sizes).diag())
-    head.mlp[3] = _Factored(after, torch.eye(STARTER.hidden_dim), gain=0.3)
 
 
 class TrainingNetwork(nn.Module):
@@ -125,12 +117,12 @@ class TrainingNetwork(nn.Module):
             if isinstance(module, Fourier) and (ranges := _RANGES.get(name.rpartition(".")[2])):
                 _fix_frequencies(module, ranges)
                 module.forward = partial(tabled_fourier, module)  # type: ignore[method-assign]
-        decoder, future = self.network.decoder, STARTER.num_future_steps
+        decoder = self.network.decoder
         decoder.add_module("traj_emb", _Endpoint(STARTER.hidden_dim))
         decoder.gru_steps = 1
-        _smooth_output(decoder.to_loc_propose_pos, bernstein(future // STARTER.num_recurrent_steps, 3), (0.5, 0.2))
-        _smooth_output(decoder.to_loc_refine_pos, bernstein(future, 7)[:, 1:], (1.5, 1.5))
-        _smooth_output(decoder.to_scale_refine_pos, bernstein(future, 3), (2.0, 2.0))
+        for head, curves in path_curves(STARTER).items():
+            smooth = _Factored(curves, torch.eye(STARTER.hidden_dim), gain=0.3)
+            decoder.get_submodule(f"{head}.mlp").add_module("3", smooth)
         # Auxiliary heads give the encoders a useful gradient early in training.
         self.to_dynamics = nn.Linear(STARTER.hidden_dim, 3)
         self.to_shape = nn.Linear(STARTER.hidden_dim, 4)

@@ -112,26 +112,29 @@ def _fourier_values(network: QCNet) -> Iterator[tuple[Tensor, nn.Linear, float |
 
 
 def _fourier_inputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
-    """An angle's own column does not move, since it would make a jump at +-pi."""
     for frequencies, linear, size in _fourier_values(network):
-        octaves = frequencies.abs() * (2 * math.pi if size is None else 8 * size)
-        strength = octaves.clamp(min=1) ** -0.6
-        own = strength.new_tensor([0.0 if size is None else 1 / size])
-        yield linear, 2 * torch.cat([strength, strength, own])
+        yield linear, fourier_strengths(frequencies, size)
 
 
-def bernstein(steps: int, degree: int) -> Tensor:
+def fourier_strengths(frequencies: Tensor, size: float | None) -> Tensor:
+    """How far each column of a value's first layer moves. An angle's own does not: it would make a jump at +-pi."""
+    octaves = frequencies.abs() * (2 * math.pi if size is None else 8 * size)
+    strength = octaves.clamp(min=1) ** -0.6
+    own = strength.new_tensor([0.0 if size is None else 1 / size])
+    return 2 * torch.cat([strength, strength, own])
+
+
+def _bernstein(steps: int, degree: int) -> Tensor:
     """[steps][degree + 1]"""
     t = torch.arange(1, steps + 1) / steps
     return torch.stack([math.comb(degree, k) * t**k * (1 - t) ** (degree - k) for k in range(degree + 1)], dim=1)
 
 
-def _path_outputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
-    """Each head's last layer, and the curves [outputs][curves] that it moves by."""
-    hyper = network.hyper
+def path_curves(hyper: Hyper) -> dict[str, Tensor]:
+    """For each of the decoder's heads that gives a path, the curves [outputs][curves] that it moves by."""
     future, pace = hyper.num_future_steps, hyper.step_seconds / 0.1
-    piece = bernstein(future // hyper.num_recurrent_steps, 3)
-    from_origin, slow = bernstein(future, 7)[:, 1:], bernstein(future, 3)
+    piece = _bernstein(future // hyper.num_recurrent_steps, 3)
+    from_origin, slow = _bernstein(future, 7)[:, 1:], _bernstein(future, 3)
     heads: dict[str, tuple[Tensor, tuple[float, ...]]] = {
         "loc_propose_pos": (piece, (0.5 * pace, 0.2 * pace)),
         "loc_refine_pos": (from_origin, (1.5, 1.5)),
@@ -140,10 +143,18 @@ def _path_outputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
     if hyper.output_head:
         heads["loc_propose_head"] = (piece, (0.005 * pace,))
         heads |= {"loc_refine_head": (from_origin, (0.1,)), "conc_refine_head": (slow, (2.0,))}
-    for name, (curves, sizes) in heads.items():
-        linear = network.decoder.get_submodule(f"to_{name}.mlp.3")
+    return {
+        f"to_{name}": torch.kron(curves.contiguous(), torch.tensor(sizes).diag())
+        for name, (curves, sizes) in heads.items()
+    }
+
+
+def _path_outputs(network: QCNet) -> Iterator[tuple[nn.Linear, Tensor]]:
+    """Each head's last layer, and its curves."""
+    for head, curves in path_curves(network.hyper).items():
+        linear = network.decoder.get_submodule(f"{head}.mlp.3")
         assert isinstance(linear, nn.Linear)
-        yield linear, torch.kron(curves.contiguous(), torch.tensor(sizes).diag())
+        yield linear, curves
 
 
 @torch.no_grad()
