@@ -46,6 +46,8 @@ void blas_start(k_worker *worker, void *workspace) {
                "setting its workspace");
     int width = worker->shape.width;
     void *dummy = (char *)workspace + worker->scratch.dummy;
-    warm_up_all_sizes(worker, k_matrix{dummy, NULL, width, width, K_EXACT}, worker->scratch.embed_rows);
-    warm_up_all_sizes(worker, k_matrix{dummy, NULL, width, 3 * width, K_EXACT}, worker->scratch.gru_rows);
+    warm_up_all_sizes(worker, k_matrix{dummy, NULL, width, width, K_EXACT, false},
+                      worker->scratch.embed_rows);
+    warm_up_all_sizes(worker, k_matrix{dummy, NULL, width, 3 * width, K_EXACT, false},
+                      worker->scratch.gru_rows);
 }
