@@ -1,4 +1,5 @@
-/* This build against another build's daemon. Their passes alternate, since the machine's speed drifts. */
+/* This build against another build's daemon. They take turns of a few frames, since a shared machine's speed
+ * changes within a second. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #include "bench/bench.h"
 
 enum { OURS, THEIRS, BUILDS };
-enum { FIRST_REVISED = 50 };
+enum { FIRST_REVISED = 50, TURN_FRAMES = 5 };
 typedef enum { STEADY, ALL_REVISED, ONE_REVISED } frames_t;
 
 typedef struct {
@@ -24,47 +25,71 @@ static void revise(Trajd__V1__Frame *frame, size_t agents, int step) {
             frame->agents[i]->states[j]->x += 1e-3 * step;
 }
 
-/* Each timed frame has a new step and the whole history before it, as a smoother would send them. */
-static void time_revised(const playback_t *playback, const test_daemon *daemon, frames_t frames,
+/* Sends a new step and the whole history before it, as a smoother would. */
+static void send_revised(const playback_t *playback, trajd_client *client, frames_t frames, int step,
                          timings_t *times) {
+    pool_t pool = {0};
+    Trajd__V1__Request *request = playback_history(playback, step, &pool);
+    revise(request->frame, frames == ALL_REVISED ? SIZE_MAX : 1, step);
+    wire_message_t message = wire_pack(&request->base);
+    send_timed(client, message, times);
+    free(message.bytes);
+    pool_release(&pool);
+}
+
+/* A session that has seen the steps before the first timed one. */
+static trajd_client *warm_up(const playback_t *playback, const test_daemon *daemon, frames_t frames) {
+    if (frames == STEADY)
+        return playback_warm_up(playback, daemon);
     trajd_client *client = daemon_connect(daemon, &playback->options);
     playback_send(playback, client, 0, 0, 0, NULL);
-    for (int step = FIRST_REVISED - 1; step <= LAST_TIMED && step < playback->count; step++) {
-        pool_t pool = {0};
-        Trajd__V1__Request *request = playback_history(playback, step, &pool);
-        revise(request->frame, frames == ALL_REVISED ? SIZE_MAX : 1, step);
-        wire_message_t message = wire_pack(&request->base);
-        send_timed(client, message, step < FIRST_REVISED ? NULL : times);
-        free(message.bytes);
-        pool_release(&pool);
+    send_revised(playback, client, frames, FIRST_REVISED - 1, NULL);
+    return client;
+}
+
+/* Returns the median round trip of the turn that begins at step `first`. */
+static double time_turn(const playback_t *playback, trajd_client *client, frames_t frames, int first,
+                        samples_t *all) {
+    timings_t times = {0};
+    for (int step = first; step < first + TURN_FRAMES; step++) {
+        if (frames == STEADY)
+            send_timed(client, playback->frames[step], &times);
+        else
+            send_revised(playback, client, frames, step, &times);
     }
-    trajd_close(client);
+    for (size_t i = 0; i < times.round_trips.count; i++)
+        samples_add(all, times.round_trips.ns[i]);
+    double ms = median_ms(&times.round_trips);
+    timings_free(&times);
+    return ms;
 }
 
 static void compare(pair_t *pair, const char *name, const char *recording, frames_t frames, int passes) {
     playback_t playback = playback_read(recording);
+    int end = min_int(LAST_TIMED + 1, playback.count);
     samples_t all[BUILDS] = {{0}};
-    double least = INFINITY, most = 0;
+    samples_t ratios = {0}; /* of each pair of turns: their time for a millisecond of ours */
     for (int pass = 0; pass < passes; pass++) {
-        double ms[BUILDS];
-        for (int turn = 0; turn < BUILDS; turn++) {
-            int build = (pass + turn) % BUILDS; /* Neither always goes first. */
-            timings_t times = {0};
-            if (frames == STEADY)
-                playback_time(&playback, &pair->daemons[build], &times);
-            else
-                time_revised(&playback, &pair->daemons[build], frames, &times);
-            for (size_t i = 0; i < times.round_trips.count; i++)
-                samples_add(&all[build], times.round_trips.ns[i]);
-            ms[build] = median_ms(&times.round_trips);
-            timings_free(&times);
+        trajd_client *clients[BUILDS];
+        for (int build = 0; build < BUILDS; build++)
+            clients[build] = warm_up(&playback, &pair->daemons[build], frames);
+        for (int step = frames == STEADY ? FIRST_TIMED : FIRST_REVISED; step + TURN_FRAMES <= end;
+             step += TURN_FRAMES) {
+            double ms[BUILDS];
+            for (int turn = 0; turn < BUILDS; turn++) {
+                int build = (pass + turn) % BUILDS; /* Neither always goes first. */
+                ms[build] = time_turn(&playback, clients[build], frames, step, &all[build]);
+            }
+            samples_add(&ratios, llround(1e6 * ms[THEIRS] / ms[OURS]));
         }
-        least = fmin(least, ms[THEIRS] / ms[OURS]);
-        most = fmax(most, ms[THEIRS] / ms[OURS]);
+        for (int build = 0; build < BUILDS; build++)
+            trajd_close(clients[build]);
     }
     double ours = median_ms(&all[OURS]), theirs = median_ms(&all[THEIRS]);
     printf("  %-30s %-6s %-8s %9.2f %9.2f %14.2f %7.2f to %.2f", name, pair->precision, pair->instruction_set,
-           theirs, ours, theirs / ours, least, most);
+           theirs, ours, median_ms(&ratios), samples_percentile_ms(&ratios, 25),
+           samples_percentile_ms(&ratios, 75));
+    free(ratios.ns);
     if (pair->steady_ms[OURS] == 0)
         pair->steady_ms[OURS] = ours, pair->steady_ms[THEIRS] = theirs;
     if (frames != STEADY)
@@ -101,10 +126,11 @@ void bench_baseline(const bench_inputs_t *inputs) {
         printf("\nTo compare with another build, give its daemon as BASELINE=PATH.\n");
         return;
     }
-    printf("\nAgainst %s: median round trips in ms, in %d alternating passes (a third as many after the "
+    printf("\nAgainst %s: median round trips in ms, in %d passes of alternating turns (a third as many after "
+           "the "
            "typical scene)\n",
            inputs->baseline, inputs->passes);
-    printf("  %-46s %9s %9s %14s %15s\n", "", "baseline", "this", "times as fast", "single passes");
+    printf("  %-46s %9s %9s %14s %15s\n", "", "baseline", "this", "times as fast", "middle half");
     const char *best = compare_all(inputs, "exact", NULL);
     compare_all(inputs, "fast", NULL);
     if (strcmp(best, "avx512") == 0) {

@@ -105,7 +105,7 @@ void playback_send(const playback_t *playback, trajd_client *client, int first, 
     }
 }
 
-void playback_time(const playback_t *playback, const test_daemon *daemon, timings_t *times) {
+trajd_client *playback_warm_up(const playback_t *playback, const test_daemon *daemon) {
     trajd_client *client = daemon_connect(daemon, &playback->options);
     /* The steps between the map and a short warm-up go in one frame, which halves a pass. */
     enum { WARM_UP = 3 };
@@ -116,6 +116,11 @@ void playback_time(const playback_t *playback, const test_daemon *daemon, timing
     free(history.bytes);
     pool_release(&pool);
     playback_send(playback, client, FIRST_TIMED - WARM_UP, FIRST_TIMED - 1, 0, NULL);
+    return client;
+}
+
+void playback_time(const playback_t *playback, const test_daemon *daemon, timings_t *times) {
+    trajd_client *client = playback_warm_up(playback, daemon);
     playback_send(playback, client, FIRST_TIMED, LAST_TIMED, 0, times);
     trajd_close(client);
 }

@@ -41,6 +41,9 @@ void send_timed(trajd_client *client, wire_message_t frame, timings_t *times);
 void playback_send(const playback_t *playback, trajd_client *client, int first, int last, int64_t period_ns,
                    timings_t *times);
 
+/* Opens a new session, and plays the steps before FIRST_TIMED. */
+trajd_client *playback_warm_up(const playback_t *playback, const test_daemon *daemon);
+
 /* Opens a new session, plays the steps up to LAST_TIMED, and times those from FIRST_TIMED on. */
 void playback_time(const playback_t *playback, const test_daemon *daemon, timings_t *times);
 
