@@ -7,7 +7,10 @@ _Static_assert((int)PANEL_COLUMNS == (int)INTEGER_PANEL, "one width serves both 
 
 const instruction_set_t SET = {
     .name = SET_NAME,
-    .packing = {PANEL_COLUMNS, BYTE_OFFSET, BYTE_WORDS > 1, SPARSE_PANEL},
+    .packing = {.panel_columns = PANEL_COLUMNS,
+                .byte_offset = BYTE_OFFSET,
+                .has_short_sums = BYTE_WORDS > 1,
+                .sparse_columns = SPARSE_PANEL},
     .has_pairs = SET_HAS_PAIRS,
     .has_integers = has_integers,
     .has_shorts = SET_HAS_SHORTS,
