@@ -1,5 +1,4 @@
 /* Affinity, real-time priority, and how many threads `auto` takes. */
-#include <dirent.h>
 #include <limits.h>
 #include <sched.h>
 
@@ -13,19 +12,6 @@ static int last_usable_core(void) {
     while (!CPU_ISSET(core, &cores))
         core--;
     return core;
-}
-
-enum { MAX_THREADS = 64 };
-
-static int list_threads(pid_t pid, pid_t threads[MAX_THREADS]) {
-    DIR *folder = opendir(text_of("/proc/%d/task", pid));
-    ck_assert_ptr_nonnull(folder);
-    int count = 0;
-    for (const struct dirent *entry; count < MAX_THREADS && (entry = readdir(folder)) != NULL;)
-        if (entry->d_name[0] != '.')
-            threads[count++] = (pid_t)strtol(entry->d_name, NULL, 10);
-    closedir(folder);
-    return count;
 }
 
 START_TEST(every_thread_keeps_to_the_affinity_and_auto_counts_it) {

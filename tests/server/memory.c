@@ -149,6 +149,7 @@ START_TEST(nothing_is_allocated_across_100_frames) {
     daemon_restart(&daemon);
     trajd_client *client = daemon_connect(&daemon, NULL);
     await_loop(&daemon);
+    AWAIT(is_asleep(&daemon)); /* a sanitizer allocates as each thread starts, which may be late */
     long before = probe->allocations;
     int64_t mapped_bytes = status_bytes(daemon.pid, "VmSize:");
     ck_assert_int_gt(before, 0);

@@ -1,5 +1,7 @@
 #include "tests/server/rig.h"
 
+#include <dirent.h>
+
 #include "client/lib/codec/encode.h"
 
 void add_words(test_daemon *daemon, const char *const words[]) {
@@ -132,6 +134,26 @@ Trajd__V1__Status status_of(const test_daemon *daemon) {
 
 void await_loop(const test_daemon *daemon) {
     status_of(daemon); /* two exchanges, so the second comes a whole round of the loop later */
+}
+
+int list_threads(pid_t pid, pid_t threads[MAX_THREADS]) {
+    DIR *folder = opendir(text_of("/proc/%d/task", pid));
+    ck_assert_ptr_nonnull(folder);
+    int count = 0;
+    for (const struct dirent *entry; count < MAX_THREADS && (entry = readdir(folder)) != NULL;)
+        if (entry->d_name[0] != '.')
+            threads[count++] = (pid_t)strtol(entry->d_name, NULL, 10);
+    closedir(folder);
+    return count;
+}
+
+bool is_asleep(const test_daemon *daemon) {
+    pid_t threads[MAX_THREADS];
+    for (int i = list_threads(daemon->pid, threads) - 1; i >= 0; i--)
+        if (!strstr(file_read(text_of("/proc/%d/task/%d/status", daemon->pid, threads[i]), NULL),
+                    "State:\tS"))
+            return false;
+    return true;
 }
 
 void expect_error(raw_socket *raw, Trajd__V1__ErrorCode code, const char *part) {

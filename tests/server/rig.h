@@ -68,6 +68,12 @@ Trajd__V1__Status status_of(const test_daemon *daemon);
 /* Returns once the event loop has read what was sent before, on any connection. */
 void await_loop(const test_daemon *daemon);
 
+enum { MAX_THREADS = 64 };
+int list_threads(pid_t pid, pid_t threads[MAX_THREADS]);
+
+/* Whether every thread is waiting. One that has not had its first turn yet is not. */
+bool is_asleep(const test_daemon *daemon);
+
 #define ERROR_CODE(name) TRAJD__V1__ERROR_CODE__ERROR_CODE_##name
 
 /* The next reply must be this Error, and the last. */
