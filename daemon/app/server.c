@@ -171,6 +171,8 @@ static void join_threads(server_t *server, bool has_served) {
         snapshot_t snapshot;
         scheduler_snapshot(server->service->scheduler, &snapshot);
         LOG(LEVEL_WARNING, "exiting without waiting for the %s under way", i == 0 ? "reload" : "frame");
+        for (int left = 0; left <= i; left++) /* any of them may still end before the process does */
+            pthread_detach(server->threads[left]);
         _exit(has_served && snapshot.is_healthy ? EXIT_SUCCESS : EXIT_FAILURE);
     }
 }
