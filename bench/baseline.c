@@ -127,8 +127,7 @@ void bench_baseline(const bench_inputs_t *inputs) {
         return;
     }
     printf("\nAgainst %s: median round trips in ms, in %d passes of alternating turns (a third as many after "
-           "the "
-           "typical scene)\n",
+           "the typical scene)\n",
            inputs->baseline, inputs->passes);
     printf("  %-46s %9s %9s %14s %15s\n", "", "baseline", "this", "times as fast", "middle half");
     const char *best = compare_all(inputs, "exact", NULL);
